@@ -1,0 +1,100 @@
+import { constants, DatabaseSync, type SQLInputValue, type StatementSync } from "node:sqlite";
+import { addFunctions } from "./functions.ts";
+import { Rejection } from "./rejection.ts";
+
+/** Past about 500 MB a single value makes the runtime panic. */
+const MAX_VALUE_BYTES = 100_000_000;
+const MAX_HEAP_BYTES = 300_000_000;
+
+/** One thing that SQLite is about to let a statement do. */
+export interface Access {
+  action: number;
+  /** The table and column; for a PRAGMA its name and argument; for a function, `detail` is its name. */
+  subject: string;
+  detail: string | null;
+  /** The trigger or view responsible. */
+  via: string | null;
+}
+
+/** Returns an objection, or nothing to allow. It must not throw: that hangs the runtime. */
+export type Judge = (access: Access) => string | undefined;
+
+/** An open database, with bounded memory and an authorizer that callers take turns to drive. */
+export class Connection {
+  readonly #db: DatabaseSync;
+  readonly #kept = new Map<string, StatementSync>();
+  #judge?: Judge;
+  #objection?: string;
+
+  constructor(path: string, busyMilliseconds: number) {
+    // The owner's views and triggers may write "text" for 'text'. An agent's SQL is checked apart, in sql_text.ts.
+    const db = new DatabaseSync(path, { timeout: busyMilliseconds, enableDoubleQuotedStringLiterals: true });
+    Object.assign((db as DatabaseSync & { limits: object }).limits, { attach: 0, length: MAX_VALUE_BYTES });
+    db.exec(`PRAGMA hard_heap_limit = ${MAX_HEAP_BYTES}; PRAGMA query_only = ON`);
+    addFunctions(db);
+    db.setAuthorizer((action, subject, detail, _database, via) => {
+      const objection = this.#judge?.({ action, subject: subject ?? "", detail, via });
+      this.#objection ??= objection;
+      return objection === undefined ? constants.SQLITE_OK : constants.SQLITE_DENY;
+    });
+    this.#db = db;
+  }
+
+  /** Puts everything that `work` prepares or runs before `judge`. */
+  judged<T>(judge: Judge, work: () => T): T {
+    this.#judge = judge;
+    this.#objection = undefined;
+    try {
+      return work();
+    } catch (error) {
+      throw this.#objection ? new Rejection("not_permitted", this.#objection) : error;
+    } finally {
+      this.#judge = undefined;
+    }
+  }
+
+  /** Only "write" commits, and in "read" SQLite itself refuses to write. No lock outlives the call. */
+  transaction<T>(mode: "read" | "rehearse" | "write", work: () => T): T {
+    try {
+      if (mode === "read") this.often("BEGIN").run();
+      else this.exec("PRAGMA query_only = OFF; BEGIN IMMEDIATE");
+      const result = work();
+      if (mode === "write") this.prepare("COMMIT").run();
+      return result;
+    } finally {
+      if (this.#db.isTransaction) this.often("ROLLBACK").run();
+      if (mode !== "read") this.exec("PRAGMA query_only = ON");
+    }
+  }
+
+  /** Integers come back as BigInt and rows as arrays, so that no digit and no duplicate column is lost. */
+  prepare(sql: string): StatementSync {
+    const statement = this.#db.prepare(sql);
+    statement.setReadBigInts(true);
+    statement.setReturnArrays(true);
+    return statement;
+  }
+
+  /** For our own fixed statements only: a kept statement is not judged again. */
+  often(sql: string): StatementSync {
+    if (!this.#kept.has(sql)) this.#kept.set(sql, this.#db.prepare(sql));
+    return this.#kept.get(sql)!;
+  }
+
+  /** Rows as objects, for reading the schema. `all()` is avoided everywhere: it hangs when a function throws. */
+  records<T>(sql: string, ...params: SQLInputValue[]): T[] {
+    return [...this.#db.prepare(sql).iterate(...params)] as T[];
+  }
+
+  rows<T extends unknown[]>(sql: string, ...params: SQLInputValue[]): IteratorObject<T> {
+    return Iterator.from(this.prepare(sql).iterate(...params) as Iterable<unknown> as Iterable<T>);
+  }
+
+  exec(sql: string): void {
+    this.#db.exec(sql);
+  }
+
+  close(): void {
+    this.#db.close();
+  }
+}

@@ -1,0 +1,48 @@
+const NEWLINE = 10;
+const decoder = new TextDecoder();
+const encoder = new TextEncoder();
+
+/** Splits a byte stream into lines. Of a line longer than `limit` only both ends are kept, marked as `cut`. */
+export function lineSplitter(
+  onLine: (line: string, cut: boolean) => void,
+  limit: number = Infinity,
+): (chunk: Uint8Array) => void {
+  let line = "";
+  let cut = false;
+  const streaming = new TextDecoder();
+  const add = (text: string): void => {
+    line += text;
+    if (line.length <= limit) return;
+    line = line.slice(0, 256) + line.slice(-256);
+    cut = true;
+  };
+  let partial = false;
+  return (chunk) => {
+    let start = 0;
+    for (let end; (end = chunk.indexOf(NEWLINE, start)) !== -1; start = end + 1) {
+      add((partial ? streaming : decoder).decode(chunk.subarray(start, end)));
+      const whole = line, wasCut = cut;
+      line = "";
+      cut = partial = false;
+      onLine(whole, wasCut);
+    }
+    if (start === chunk.length) return;
+    add(streaming.decode(chunk.subarray(start), { stream: true }));
+    partial = true;
+  };
+}
+
+/** Resolves at the end of the stream. */
+export async function readLines(
+  stream: ReadableStream<Uint8Array>,
+  onLine: (line: string, cut: boolean) => void,
+  limit?: number,
+): Promise<void> {
+  const push = lineSplitter(onLine, limit);
+  for await (const chunk of stream) push(chunk);
+}
+
+export function writeStdout(text: string): void {
+  const bytes = encoder.encode(text);
+  for (let written = 0; written < bytes.length;) written += Deno.stdout.writeSync(bytes.subarray(written));
+}

@@ -1,0 +1,110 @@
+import type { Connection } from "./connection.ts";
+import { fold, wordsOf } from "./sql_text.ts";
+
+export interface Table {
+  name: string;
+  /** A shadow table is where a virtual table keeps its data. */
+  kind: "table" | "view" | "virtual" | "shadow";
+  withoutRowid: boolean;
+  sql: string;
+}
+
+export interface Column {
+  name: string;
+  type: string;
+  notnull: number;
+  dflt_value: string | null;
+  pk: number;
+  /** 1 for a virtual table's control column, 2 for a virtual generated column, 3 for a stored one. */
+  hidden: number;
+}
+
+export interface Definition {
+  type: string;
+  name: string;
+  table: string;
+  sql: string;
+}
+
+export interface ForeignKey {
+  table: string;
+  columns: string[];
+  parent: string;
+  parentColumns: string[];
+  onDelete: string;
+  onUpdate: string;
+}
+
+/** The whole schema as it stood when this was made, without SQLite's own tables. */
+export class Schema {
+  /** In the order they were created. */
+  readonly definitions: Definition[];
+  readonly #tables = new Map<string, Table>();
+  readonly #columns = new Map<Table, Column[]>();
+  #foreignKeys?: ForeignKey[];
+
+  constructor(private readonly connection: Connection) {
+    this.definitions = connection.records(`
+      SELECT type, name, tbl_name AS 'table', sql FROM main.sqlite_schema
+      WHERE sql IS NOT NULL AND substr(name, 1, 7) <> 'sqlite_' ORDER BY rowid`);
+    const sqlOf = new Map(
+      this.definitions.filter(({ type }) => type !== "trigger").map(({ name, sql }) => [name, sql]),
+    );
+    for (
+      const { name, type, wr } of connection.records<{ name: string; type: Table["kind"]; wr: number }>(
+        "PRAGMA main.table_list",
+      )
+    ) {
+      const sql = sqlOf.get(name);
+      if (sql) this.#tables.set(fold(name), { name, kind: type, withoutRowid: wr === 1, sql });
+    }
+  }
+
+  get tables(): Table[] {
+    return [...this.#tables.values()];
+  }
+
+  find(name: string): Table | undefined {
+    return this.#tables.get(fold(name));
+  }
+
+  /** The table's own indexes and triggers. */
+  attachedTo(table: Table): Definition[] {
+    return this.definitions.filter((item) => /index|trigger/.test(item.type) && fold(item.table) === fold(table.name));
+  }
+
+  columns(table: Table): Column[] {
+    if (!this.#columns.has(table)) {
+      this.#columns.set(table, this.connection.records("SELECT * FROM pragma_table_xinfo(?, 'main')", table.name));
+    }
+    return this.#columns.get(table)!;
+  }
+
+  primaryKey(table: Table): string[] {
+    return this.columns(table).filter(({ pk }) => pk).sort((a, b) => a.pk - b.pk).map(({ name }) => name);
+  }
+
+  get foreignKeys(): ForeignKey[] {
+    type Link = { id: number; table: string; from: string; to: string | null; on_delete: string; on_update: string };
+    return this.#foreignKeys ??= this.tables.filter(({ kind }) => kind === "table").flatMap(({ name }) => {
+      const links = this.connection.records<Link>("SELECT * FROM pragma_foreign_key_list(?, 'main')", name);
+      return [...Map.groupBy(links, ({ id }) => id).values()].map((parts) => {
+        const first = parts[0]!;
+        const parent = this.find(first.table);
+        return {
+          table: name,
+          columns: parts.map(({ from }) => from),
+          parent: parent?.name ?? first.table,
+          parentColumns: first.to === null ? parent ? this.primaryKey(parent) : [] : parts.map(({ to }) => to!),
+          onDelete: first.on_delete,
+          onUpdate: first.on_update,
+        };
+      });
+    });
+  }
+}
+
+/** REPLACE as a conflict rule, not the function. It removes rows without telling the authorizer or any trigger. */
+export function usesReplace(sql: string): boolean {
+  return wordsOf(sql).some((word, i, words) => word === "replace" && words[i + 1] !== "(");
+}
