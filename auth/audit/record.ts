@@ -1,0 +1,91 @@
+/** One link of the audit chain. docs/audit.md specifies this format for other verifiers; keep the two in step. */
+import { canonical, sha256 } from "../digest.ts";
+import type { Effect } from "../effect.ts";
+import { UNSEEN } from "../text.ts";
+
+export const AUDIT_VERSION = 1;
+/** A signature's head is at most this many records back, which is what lets a verifier stream. */
+export const MAX_HEAD_DISTANCE = 100_000;
+
+export type AuditEvent =
+  | "call"
+  | "intent"
+  | "grant"
+  | "confirmation"
+  | "decline"
+  | "revocation"
+  | "enrolment"
+  | "removal"
+  | "reset"
+  | "restore"
+  | "purge";
+
+export interface Head {
+  seq: number;
+  hash: string;
+}
+
+export const GENESIS: Head = { seq: 0, hash: "0".repeat(64) };
+
+/** A WebAuthn assertion over `challengeFor` the record that holds it. Binary fields are base64url. */
+export interface Proof {
+  passkey: string;
+  head: Head;
+  nonce: string;
+  authenticator_data: string;
+  client_data: string;
+  signature: string;
+}
+
+export interface Entry {
+  event: AuditEvent;
+  authority?: "hosted" | "local";
+  user?: string;
+  connection?: string;
+  agent?: string;
+  database?: string;
+  tool?: string;
+  scope?: string;
+  digest?: string;
+  summary?: string;
+  /** The whole SQL text, where the summary had to cut it. */
+  sql?: string;
+  verdict?: string;
+  effect?: Effect;
+  outcome?: "executed" | "refused" | "failed" | "unknown";
+  confirmation?: string;
+  undo_id?: string;
+  /** The `seq` of the intent that this record settles. */
+  intent?: number;
+  /** The passkey that is enrolled or removed, and its COSE public key. */
+  passkey?: string;
+  public_key?: string;
+  proof?: Proof;
+}
+
+export interface AuditRecord extends Entry {
+  v: number;
+  seq: number;
+  time: string;
+  /** Calls without a live grant that were counted, but not recorded, just before this record. */
+  skipped?: number;
+  prev: string;
+  hash: string;
+}
+
+export function hashOf(record: Omit<AuditRecord, "hash">): string {
+  return sha256(canonical({ ...record, hash: undefined }));
+}
+
+/** What a passkey signs: the approval as it will be recorded, and the whole history before it. */
+export function challengeFor(entry: Entry, head: Head, nonce: string): string {
+  const { event, user, connection, agent, database, tool, scope, digest, summary, confirmation, passkey } = entry;
+  const statement = { event, user, connection, agent, database, tool, scope, digest, summary, confirmation, passkey };
+  return sha256(canonical({ v: AUDIT_VERSION, ...statement, head, nonce }));
+}
+
+/** One line of JSON that is safe to print. */
+export function serialize(record: AuditRecord): string {
+  const escape = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return JSON.stringify(record).replace(UNSEEN, (character) => character.split("").map(escape).join(""));
+}

@@ -1,0 +1,66 @@
+/** Checks a chain from its first record, in constant memory. It needs the records and nothing else. */
+import { Approvals } from "./approvals.ts";
+import { AUDIT_VERSION, type AuditRecord, GENESIS, hashOf, type Head, MAX_HEAD_DISTANCE, serialize } from "./record.ts";
+
+export interface Expectations {
+  /** The hash of a head that was saved earlier. */
+  head?: string;
+  /** If any are given, no other passkey may be enrolled. */
+  passkeys?: string[];
+}
+
+export type Finding =
+  | { ok: true; head: Head; passkeys: { fingerprint: string; active: boolean }[]; signed: number; unsigned: number }
+  | { ok: false; problem: string };
+
+function countStrings(json: string): number {
+  return json.replace(/\\./g, "").split('"').length;
+}
+
+/** Returns the record that follows `head`, or what is wrong with the line. */
+function readLink(line: string, head: Head): AuditRecord | string {
+  let record: AuditRecord;
+  try {
+    record = JSON.parse(line);
+  } catch {
+    return "it is not JSON; an export is UTF-8 text with one record on each line";
+  }
+  if (!Number.isInteger(record?.v) || record.v < 1) return "it is not an audit record";
+  if (record.v > AUDIT_VERSION) return `it has format version ${record.v}, from a newer release; upgrade to check it`;
+  if (record.seq !== head.seq + 1) return `record ${record.seq} stands in its place, so it was removed or moved`;
+  if (record.hash !== hashOf(record)) return "its hash does not match its content, so it was edited";
+  if (record.prev !== head.hash) return "it does not follow the record before it, so one of the two was replaced";
+  // JSON keeps the last of two equal keys, so the first could show a reader something that the hash does not cover.
+  const plain = serialize(record);
+  return line === plain || countStrings(line) === countStrings(plain) ? record : "it states a field twice";
+}
+
+export async function verifyChain(
+  lines: Iterable<string> | AsyncIterable<string>,
+  expected: Expectations = {},
+): Promise<Finding> {
+  const recent = [GENESIS.hash];
+  const slots = MAX_HEAD_DISTANCE + 1;
+  let head = GENESIS;
+  let savedHeadSeen = expected.head === undefined || expected.head === GENESIS.hash;
+  const isRecent = ({ seq, hash }: Head): boolean => seq <= head.seq && recent[seq % slots] === hash;
+  const approvals = new Approvals(isRecent, expected.passkeys ?? []);
+
+  for await (const text of lines) {
+    const line = text.trim();
+    if (!line) continue;
+    const record = readLink(line, head);
+    const problem = typeof record === "string" ? record : await approvals.check(record);
+    if (typeof record === "string" || problem) {
+      return { ok: false, problem: `Record ${head.seq + 1} is bad: ${problem}.` };
+    }
+    head = { seq: record.seq, hash: record.hash };
+    recent[head.seq % slots] = head.hash;
+    savedHeadSeen ||= head.hash === expected.head;
+  }
+  if (savedHeadSeen) return { ok: true, head, ...approvals.tally() };
+  return {
+    ok: false,
+    problem: `The saved head is not in this chain, which ends at record ${head.seq}: it was truncated or rewritten.`,
+  };
+}

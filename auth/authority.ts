@@ -1,0 +1,58 @@
+import type { Grant } from "./grants.ts";
+import type { Scope } from "./scopes.ts";
+
+/** One call, as it is put to an authority. */
+export interface Question {
+  token: string;
+  tool: string;
+  /** Without a scope the answer says only whether the token is live, and no confirmation is staged. */
+  scope?: Scope;
+  digest: string;
+  summary: string;
+  attestation?: string;
+}
+
+export interface Granted {
+  kind: "granted";
+  grant: Grant;
+  scopes: string[];
+  /** Set only if this very answer spent the confirmation. */
+  consumed?: { id: string; by: string };
+  /** What `report` needs. */
+  receipt?: string;
+}
+
+export type Confirm = { kind: "confirm"; id: string; link: string; expiresAt: number; needsPasskey: boolean };
+export type Declined = { kind: "declined"; until: number };
+export type Dead = { kind: "dead"; reason: string };
+export type Unavailable = { kind: "unavailable"; reason: string };
+
+export type Verdict =
+  | Granted
+  | Confirm
+  | Declined
+  | Dead
+  | Unavailable
+  | { kind: "pending"; link: string }
+  | { kind: "lacks_scope"; scopes: string[] }
+  | { kind: "ceiling_reached" }
+  | { kind: "denied"; reason: string };
+
+/** With a `token`, approval brings that to life. Without one, the page gives the human a token to paste. */
+export type Invitation = { kind: "invitation"; link: string; token?: string; needsPasskey: boolean };
+
+/** Whoever knows what the human has allowed. It only answers: the gate decides what follows from an answer. */
+export interface Authority {
+  readonly name: "hosted" | "local";
+  /** How often a call may ask whether the human has decided. */
+  readonly pollMilliseconds: number;
+  invite(agent: string): Promise<Invitation | Unavailable>;
+  /** Trades a one-time token for a lasting one. Any other token comes back as it is. */
+  exchange(token: string, agent: string): Promise<{ kind: "token"; token: string } | Dead | Unavailable>;
+  verify(question: Question, signal: AbortSignal): Promise<Verdict>;
+  /** Whether the human has declined a question that was put earlier. It spends nothing. */
+  recall(question: Question, signal: AbortSignal): Promise<Declined | Unavailable | undefined>;
+  /** Never fails, and is not waited for. */
+  report(receipt: string, outcome: "executed" | "failed"): void;
+  close(): Promise<void>;
+}

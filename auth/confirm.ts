@@ -1,0 +1,170 @@
+/** The gate's path for a destructive call: rehearse, ask the human, and run only what they confirmed. */
+import { createHmac } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Authority, Confirm, Declined, Granted } from "./authority.ts";
+import type { DestructiveAction, Plan } from "./call.ts";
+import { type Confirmation, isCurrent } from "./confirmations.ts";
+import { digestOf, randomId } from "./digest.ts";
+import { explainConfirm, explainRespelt, explainVerdict, UNCONFIRMED, whyNotAccepted } from "./explain.ts";
+import type { Passage } from "./passage.ts";
+import { type Answer, type Refusal, refuse } from "./refusal.ts";
+import { CONFIRMED_SCOPE as scope } from "./scopes.ts";
+import type { Store } from "./store.ts";
+import { redact } from "./text.ts";
+import { Turns } from "./turns.ts";
+
+const MAX_TURN_WAIT_MS = 20_000;
+
+/** What identifies a rehearsed call, to the authority and to the gate's memory of earlier ones. */
+type Request = Pick<Confirmation, "connection" | "tool" | "digest" | "summary" | "argumentsKey" | "rowsKey">;
+
+interface Attempt {
+  answer: Answer<object>;
+  /** Set while the human has yet to decide. */
+  open?: { confirm: Confirm; request: Request; plan: Plan };
+}
+
+export class Confirmer {
+  readonly #turns = new Turns();
+  readonly #secret: string;
+
+  constructor(
+    private readonly authority: Authority,
+    private readonly store: Store,
+    private readonly waitSeconds: number,
+  ) {
+    this.#secret = store.state.setting("secret");
+  }
+
+  async pass(passage: Passage, action: DestructiveAction): Promise<Answer<object>> {
+    // One at a time for each agent: two spellings sent together must not both get a link.
+    const attempt = await this.#turns.take(passage.token, () => this.#attempt(passage, action));
+    return attempt.open && !attempt.open.confirm.needsPasskey ? await this.#wait(passage, attempt) : attempt.answer;
+  }
+
+  async #attempt(passage: Passage, action: DestructiveAction): Promise<Attempt> {
+    const { entry, call } = passage;
+    if (performance.now() - passage.started > MAX_TURN_WAIT_MS) {
+      return { answer: refuse("busy", "Your earlier destructive calls took too long, so this one never ran. Call again.") };
+    }
+    const argumentsKey = entry.digest!;
+    const verdict = await passage.verify({ digest: argumentsKey, summary: action.summary });
+    if (verdict.kind !== "granted") return { answer: explainVerdict(verdict, scope) };
+    const missing = [scope, action.alsoNeeds].filter((needed) => needed && !verdict.scopes.includes(needed));
+    if (missing.length > 0) {
+      return { answer: explainVerdict({ kind: "lacks_scope", scopes: verdict.scopes }, missing.join(" and ")) };
+    }
+
+    const rehearsal = await action.rehearse(passage.clearance);
+    if (!rehearsal.ok) return { answer: rehearsal };
+    const plan = rehearsal.value;
+    // Keyed, so that whoever sees a digest cannot test guesses about the rows against it.
+    const rowsKey = createHmac("sha256", this.#secret).update(plan.rows).digest("hex");
+    const { tool } = call;
+    const digest = digestOf({ tool, arguments: action.args, database: entry.database, schema: plan.schema, rowsKey });
+    const request = { connection: verdict.grant.id, tool, digest, summary: plan.summary, argumentsKey, rowsKey };
+    entry.digest = digest;
+    entry.summary = plan.summary;
+    if (action.sql && !plan.summary.includes(action.sql)) entry.sql = redact(action.sql);
+
+    const objection = await this.#objection(passage, request);
+    return objection ? { answer: objection } : await this.#ask(passage, request, plan, call.attestation);
+  }
+
+  /** What the human has already been asked about these arguments or these rows can stand in the way. */
+  async #objection(passage: Passage, request: Request): Promise<Refusal | undefined> {
+    const { confirmations } = this.store;
+    const related = confirmations.unsettled(request.connection)
+      .filter(({ argumentsKey, rowsKey }) => argumentsKey === request.argumentsKey || rowsKey === request.rowsKey);
+    const held = related.find((earlier) => earlier.status === "declined" && isCurrent(earlier));
+    if (held) return explainVerdict({ kind: "declined", until: held.expiresAt }, scope);
+
+    const others = related.filter(({ status, digest }) => status !== "declined" && digest !== request.digest);
+    for (const earlier of new Map(others.toReversed().map((other) => [other.digest, other])).values()) {
+      const { tool, digest, summary } = earlier;
+      const news = await this.authority.recall({ token: passage.token, tool, scope, digest, summary }, passage.call.signal);
+      if (news?.kind === "declined") this.#hold(passage, earlier, news);
+      if (news) return explainVerdict(news, scope);
+      if (earlier.argumentsKey !== request.argumentsKey && isCurrent(earlier)) return explainRespelt(earlier);
+      // It has expired, or it describes rows as they no longer are.
+      confirmations.settle(earlier, "withdrawn");
+    }
+  }
+
+  async #ask(passage: Passage, request: Request, plan: Plan, attestation: string | undefined): Promise<Attempt> {
+    const { confirmations } = this.store;
+    const verdict = await passage.verify({ scope, digest: request.digest, summary: request.summary, attestation });
+    if (verdict.kind === "granted") {
+      const { consumed } = verdict;
+      if (!consumed || consumed.id !== attestation) return { answer: UNCONFIRMED };
+      return { answer: await this.#run(passage, request, plan, consumed) };
+    }
+    if (verdict.kind === "declined") this.#hold(passage, request, verdict);
+    if (verdict.kind !== "confirm") return { answer: explainVerdict(verdict, scope) };
+
+    const why = attestation ? whyNotAccepted(confirmations.byId(attestation), request.digest) : "";
+    const { id, link, expiresAt } = verdict;
+    confirmations.add({ ...request, id, link, expiresAt, preview: JSON.stringify(plan.preview) });
+    return { answer: explainConfirm(verdict, plan.summary, why), open: { confirm: verdict, request, plan } };
+  }
+
+  async #run(
+    passage: Passage,
+    request: Request,
+    plan: Plan,
+    consumed: NonNullable<Granted["consumed"]>,
+  ): Promise<Answer<object>> {
+    const { entry } = passage;
+    const { copyDays } = plan.preview;
+    entry.confirmation = consumed.id;
+    this.store.confirmations.settle(request, "spent");
+    if (copyDays !== null) {
+      const about = { database: entry.database!, agent: entry.agent!, summary: plan.summary };
+      entry.undo_id = this.store.copies.start(about, copyDays);
+    }
+    const answer = await plan.run(passage.clearance);
+    if (!answer.ok) return answer;
+    return { ok: true, value: { ...answer.value, confirmed_by: consumed.by, undo_id: entry.undo_id ?? null } };
+  }
+
+  /** Makes a decline that only the authority knew of hold for every spelling. */
+  #hold({ entry }: Passage, request: Request, { until }: Declined): void {
+    const { state, confirmations, audit } = this.store;
+    const { connection, tool, digest, summary, argumentsKey, rowsKey } = request;
+    const { authority, user, agent, database } = entry;
+    state.transaction(() => {
+      const known = { connection, tool, digest, summary, argumentsKey, rowsKey };
+      confirmations.add({ ...known, id: randomId("hold_"), link: "", preview: null, expiresAt: until });
+      confirmations.settle(request, "declined", until);
+      audit.append({ event: "decline", authority, user, connection, agent, database, tool, scope, digest, summary });
+    });
+  }
+
+  /** Where the client can show the link itself, the call stays open for a while in case the human decides at once. */
+  async #wait(passage: Passage, first: Attempt): Promise<Answer<object>> {
+    const { offer, signal } = passage.call;
+    const left = Math.floor(passage.started + this.waitSeconds * 1000 - performance.now());
+    if (!offer || left <= 0) return first.answer;
+    const over = new AbortController();
+    const waiting = AbortSignal.any([signal, over.signal, AbortSignal.timeout(left)]);
+    const { confirm, request, plan } = first.open!;
+    // The client's "accept" only keeps the wait going. Approval comes from the authority or not at all.
+    offer(confirm.link, plan.summary, waiting).then((accepted) => accepted || over.abort(), () => over.abort());
+
+    let attempt = first;
+    try {
+      while (attempt.open?.confirm.id === confirm.id) {
+        const slept = await sleep(this.authority.pollMilliseconds, true, { signal: waiting }).catch(() => false);
+        if (!slept) return first.answer;
+        attempt = await this.#turns.take(passage.token, async () => {
+          const answer = await this.#objection(passage, request);
+          return answer ? { answer } : await this.#ask(passage, request, plan, confirm.id);
+        });
+      }
+      // An outage during the wait must not cost the human their link.
+      return !attempt.answer.ok && attempt.answer.code === "authority_unavailable" ? first.answer : attempt.answer;
+    } finally {
+      over.abort();
+    }
+  }
+}

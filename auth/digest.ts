@@ -1,0 +1,23 @@
+import { hash, randomBytes } from "node:crypto";
+
+/** JSON with sorted keys and no spaces (RFC 8785), so that equal values give equal text. */
+export function canonical(value: unknown): string {
+  if (value === null || typeof value !== "object") return JSON.stringify(value);
+  if (Array.isArray(value)) return `[${value.map(canonical)}]`;
+  const object = value as Record<string, unknown>;
+  const keys = Object.keys(object).filter((key) => object[key] !== undefined).sort();
+  return `{${keys.map((key) => `${JSON.stringify(key)}:${canonical(object[key])}`)}}`;
+}
+
+export function sha256(data: string | Uint8Array): string {
+  return hash("sha256", data, "hex");
+}
+
+export function digestOf(value: unknown): string {
+  return `sha256:${sha256(canonical(value))}`;
+}
+
+/** Unguessable at the default length. Hex, so that it survives a double click and never looks like a flag. */
+export function randomId(prefix: string, bytes: number = 16): string {
+  return prefix + randomBytes(bytes).toString("hex");
+}

@@ -1,0 +1,160 @@
+/** The hosted AgentAdmit service as an authority. */
+import { basename } from "node:path";
+import type { Authority, Dead, Declined, Invitation, Question, Unavailable, Verdict } from "../authority.ts";
+import { sha256 } from "../digest.ts";
+import { attribution, type Grant } from "../grants.ts";
+import { DURATIONS, SCOPE_NAMES, WINDOW_MS } from "../scopes.ts";
+import type { Store } from "../store.ts";
+import { brief } from "../text.ts";
+import * as replies from "./replies.ts";
+import type { Service } from "./service.ts";
+
+/** Long enough for calls that were sent together to share one answer. */
+const SHARE_INVITATION_MS = 5000;
+const SHARE_EXCHANGE_MS = 5 * 60_000;
+
+type Exchanged = Awaited<ReturnType<Authority["exchange"]>>;
+
+export class HostedAuthority implements Authority {
+  readonly name = "hosted";
+  readonly pollMilliseconds = 2000;
+  readonly #exchanges = new Map<string, Promise<Exchanged>>();
+  readonly #reports = new Set<Promise<unknown>>();
+  #invitation?: { answer: Promise<Invitation | Unavailable>; until: number };
+
+  constructor(
+    private readonly service: Service,
+    private readonly store: Store,
+    private readonly owner: { user: string; database: string },
+  ) {}
+
+  async invite(): Promise<Invitation | Unavailable> {
+    if (!this.#invitation || this.#invitation.until < Date.now()) {
+      this.#invitation = { answer: this.#openSession(), until: Date.now() + SHARE_INVITATION_MS };
+    }
+    const answer = await this.#invitation.answer;
+    if (answer.kind !== "invitation") this.#invitation = undefined;
+    return answer;
+  }
+
+  async exchange(token: string, agent: string): Promise<Exchanged> {
+    if (!token.startsWith("ag_ct_")) return { kind: "token", token };
+    const shared = this.#exchanges.get(token);
+    if (shared) return await shared;
+    const exchange = this.#exchange(token, agent);
+    this.#exchanges.set(token, exchange);
+    const answer = await exchange;
+    if (answer.kind !== "token") this.#exchanges.delete(token);
+    else {
+      // The page behind the last link has been used.
+      this.#invitation = undefined;
+      Deno.unrefTimer(setTimeout(() => this.#exchanges.delete(token), SHARE_EXCHANGE_MS));
+    }
+    return answer;
+  }
+
+  async verify(question: Question, signal: AbortSignal): Promise<Verdict> {
+    const reply = await this.#put(question, signal);
+    if (reply.kind === "dead" && /revoked/.test(reply.reason)) {
+      const grant = this.store.grants.byToken(question.token);
+      if (grant) this.store.grants.revoke(grant, "Found revoked at AgentAdmit");
+    }
+    if (reply.kind !== "success") return reply;
+    // The API key covers every user of the app, and only this one may speak for this database.
+    if (reply.user_id !== this.owner.user) return { kind: "dead", reason: "it was granted by another user" };
+    if (reply.presence && reply.presence.verified !== true) {
+      return { kind: "dead", reason: "it was granted without a passkey" };
+    }
+    const consent = reply.consent ?? await this.#checkConsent();
+    if (!consent) return { kind: "unavailable", reason: "consent_unavailable" };
+    if (!consent.granted) return { kind: "denied", reason: "consent_not_granted: the user has turned agents off" };
+
+    const grant = this.#note(question.token, reply);
+    const id = reply.action_confirmation?.action_session_id;
+    if (id) {
+      const { tool, scope, digest, summary } = question;
+      const confirmed = { tool, scope, digest, summary, confirmation: id };
+      this.store.audit.append({ event: "confirmation", ...attribution(grant), ...confirmed });
+    }
+    const consumed = id ? { id, by: reply.user_id } : undefined;
+    return { kind: "granted", grant, scopes: reply.scopes, consumed, receipt: reply.audit_row_id };
+  }
+
+  /** The service has no way to look a confirmation up, but the same question without an attestation spends nothing. */
+  async recall(question: Question, signal: AbortSignal): Promise<Declined | Unavailable | undefined> {
+    const reply = await this.#put(question, signal);
+    return reply.kind === "declined" || reply.kind === "unavailable" ? reply : undefined;
+  }
+
+  report(receipt: string, outcome: "executed" | "failed"): void {
+    const sent = this.service.post(`audit/${encodeURIComponent(receipt)}/outcome`, { outcome });
+    this.#reports.add(sent);
+    sent.finally(() => this.#reports.delete(sent));
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.#reports);
+  }
+
+  async #put(question: Question, signal: AbortSignal): Promise<ReturnType<typeof replies.readVerifyReply>> {
+    if (!replies.ACCESS_TOKEN.test(question.token)) return { kind: "dead", reason: "it is not an AgentAdmit token" };
+    const reply = await this.service.verify({
+      token: question.token,
+      scope_used: question.scope,
+      method: "TOOL",
+      endpoint: `/tools/${question.tool}`,
+      request_digest: question.digest,
+      action_summary: question.summary,
+      action_attestation_id: question.attestation,
+    }, signal);
+    return reply.ok ? replies.readVerifyReply(reply.body) : { kind: "unavailable", reason: reply.reason };
+  }
+
+  async #openSession(): Promise<Invitation | Unavailable> {
+    const reply = await this.service.postToApp("consent-sessions", {
+      user_id: this.owner.user,
+      allowed_scopes: SCOPE_NAMES,
+      recommended_scopes: ["db:read"],
+      duration_options: Object.keys(DURATIONS),
+      purpose: `Work on the SQLite database ${brief(basename(this.owner.database), 200)}`,
+      presence: "required",
+      expires_in: WINDOW_MS / 1000,
+    });
+    if (!reply.ok) return { kind: "unavailable", reason: reply.reason };
+    const link = replies.consentSession.safeParse(reply.body).data?.session_url;
+    return link ? { kind: "invitation", link, needsPasskey: false } : replies.MALFORMED;
+  }
+
+  async #exchange(token: string, agent: string): Promise<{ kind: "token"; token: string } | Dead | Unavailable> {
+    const reply = await this.service.exchange({ token, agent_label: agent });
+    if (!reply.ok) {
+      const rejected = reply.status !== undefined && reply.status >= 400 && reply.status < 500 && reply.status !== 429;
+      if (!rejected) return { kind: "unavailable", reason: reply.reason };
+      return { kind: "dead", reason: "a one-time token works once, for a few minutes; use its access_token if you have it" };
+    }
+    const access = replies.exchange.safeParse(reply.body).data?.access_token;
+    return access ? { kind: "token", token: access } : replies.MALFORMED;
+  }
+
+  async #checkConsent(): Promise<{ granted: boolean } | undefined> {
+    const body = { app_user_id: this.owner.user, caller_class: "external_agent" };
+    const reply = await this.service.post("consent/check", body);
+    return reply.ok ? replies.consent.safeParse(reply.body).data : undefined;
+  }
+
+  /** A grant is made on the service's page. It goes on record, and is bound to this database, at its first use. */
+  #note(token: string, reply: replies.Success): Grant {
+    const { state, grants, audit } = this.store;
+    const id = reply.connection_id ?? `token_${sha256(token).slice(0, 16)}`;
+    const find = (): Grant | undefined => grants.byId(id) ?? grants.byToken(token);
+    return find() ?? state.transaction(() => {
+      const agent = brief(reply.designated_agent?.name ?? reply.agent_label ?? reply.agent_id ?? "unnamed agent", 80);
+      const scopes = brief(reply.scopes.join(" "), 200);
+      const expiresAt = reply.exp ? Math.round(reply.exp * 1000) : null;
+      const added = grants.add(token, { id, authority: "hosted", ...this.owner, agent, scopes, status: "granted", expiresAt });
+      const grant = find()!;
+      if (added) audit.append({ event: "grant", ...attribution(grant), scope: scopes, summary: `Allow ${scopes}` });
+      return grant;
+    });
+  }
+}
