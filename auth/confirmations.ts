@@ -76,7 +76,7 @@ export class Confirmations {
   spend({ id, connection, digest, summary }: Pick<Confirmation, "id" | "connection" | "digest" | "summary">): boolean {
     return this.state.run(
       `UPDATE confirmations SET status = 'spent' WHERE id = ? AND status = 'approved' AND expiresAt > ?
-         AND connection = ? AND digest = ? AND summary = ? AND passkey IN (SELECT fingerprint FROM passkeys)`,
+         AND connection = ? AND digest = ? AND summary = ?`,
       ...[id, Date.now(), connection, digest, summary],
     ) === 1;
   }

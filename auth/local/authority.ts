@@ -1,0 +1,92 @@
+/** The built-in authority: the state file remembers what a human approved on this machine's own pages. */
+import type { Authority, Invitation, Question, Verdict } from "../authority.ts";
+import { isCurrent } from "../confirmations.ts";
+import { randomId } from "../digest.ts";
+import { type Grant, standingOf } from "../grants.ts";
+import { CONFIRMED_SCOPE, WINDOW_MS } from "../scopes.ts";
+import type { Store } from "../store.ts";
+import type { Site } from "../web/site.ts";
+
+const DEAD = {
+  declined: "the human declined to grant it",
+  revoked: "it was revoked",
+  expired: "it has expired",
+};
+
+export class LocalAuthority implements Authority {
+  readonly name = "local";
+  readonly pollMilliseconds = 200;
+  #offeredToken = "";
+
+  constructor(
+    private readonly site: Site,
+    private readonly store: Store,
+    private readonly owner: { user: string; database: string },
+  ) {}
+
+  /** Calls share one open request, so that the human is not handed a pile of links. */
+  invite(agent: string): Promise<Invitation> {
+    const { state, grants, passkeys } = this.store;
+    let grant = grants.byToken(this.#offeredToken);
+    if (grant?.status !== "pending" || grant.expiresAt! < Date.now() + WINDOW_MS / 3) {
+      const token = this.#offeredToken = randomId("ddm_token_");
+      const request = { id: randomId("grant_", 10), agent, scopes: "", expiresAt: Date.now() + WINDOW_MS };
+      state.quickTransaction(() => {
+        grants.add(token, { ...request, ...this.owner, authority: "local", status: "pending" });
+        grants.forgetOldRequests();
+      });
+      grant = grants.byToken(token)!;
+    }
+    const link = this.site.link(`/grant/${grant.id}`);
+    return Promise.resolve({ kind: "invitation", link, token: this.#offeredToken, needsPasskey: !passkeys.list().length });
+  }
+
+  exchange(token: string): Promise<{ kind: "token"; token: string }> {
+    return Promise.resolve({ kind: "token", token });
+  }
+
+  verify(question: Question): Promise<Verdict> {
+    return Promise.resolve(this.#decide(question));
+  }
+
+  /** The page writes a decline straight into the state file, where the gate finds it. */
+  recall(): Promise<undefined> {
+    return Promise.resolve(undefined);
+  }
+
+  report(): void {}
+
+  close(): Promise<void> {
+    return this.site.close();
+  }
+
+  #decide(question: Question): Verdict {
+    const { grants } = this.store;
+    const grant = grants.byToken(question.token);
+    if (grant?.authority !== "local") return { kind: "dead", reason: "it is not known here" };
+    if (grant.database !== this.owner.database) return { kind: "dead", reason: "it was granted for another database" };
+    const standing = standingOf(grant);
+    if (standing === "pending") return { kind: "pending", link: this.site.link(`/grant/${grant.id}`) };
+    if (standing !== "granted") return { kind: "dead", reason: DEAD[standing] };
+
+    const scopes = grant.scopes.split(" ");
+    if (question.scope && !scopes.includes(question.scope)) return { kind: "lacks_scope", scopes };
+    // A destructive call was counted at its first question, the one that names no scope.
+    if (question.scope === CONFIRMED_SCOPE) return this.#confirm(grant, scopes, question);
+    if (grant.ceiling !== null && !grants.charge(grant.id)) return { kind: "ceiling_reached" };
+    return { kind: "granted", grant, scopes };
+  }
+
+  #confirm(grant: Grant, scopes: string[], { attestation: id, digest, summary }: Question): Verdict {
+    const { state, confirmations } = this.store;
+    if (id && state.transaction(() => confirmations.spend({ id, connection: grant.id, digest, summary }))) {
+      return { kind: "granted", grant, scopes, consumed: { id, by: `passkey:${confirmations.byId(id)!.passkey}` } };
+    }
+    const earlier = confirmations.unsettled(grant.id)
+      .find((known) => known.digest === digest && known.summary === summary && isCurrent(known));
+    if (earlier?.status === "declined") return { kind: "declined", until: earlier.expiresAt };
+    const open = earlier ?? { id: randomId("confirm_"), expiresAt: Date.now() + WINDOW_MS };
+    const link = this.site.link(`/confirm/${open.id}`);
+    return { kind: "confirm", id: open.id, link, expiresAt: open.expiresAt, needsPasskey: false };
+  }
+}
