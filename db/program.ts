@@ -27,6 +27,7 @@ export function startRole(program: Program, role: "keeper" | "engine", permissio
     args: program.entry ? ["run", ...OWN_CODE_ONLY, ...permissions, program.entry, role] : [role],
     // Neither role needs the environment, and it may hold an API key.
     clearEnv: true,
+    env: { DENO_NO_UPDATE_CHECK: "1" },
     stdin: "piped",
     stdout: "piped",
   }).spawn();

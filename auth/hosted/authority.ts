@@ -7,7 +7,7 @@ import { DURATIONS, SCOPE_NAMES, WINDOW_MS } from "../scopes.ts";
 import type { Store } from "../store.ts";
 import { brief } from "../text.ts";
 import * as replies from "./replies.ts";
-import type { Service } from "./service.ts";
+import { type Account, Service } from "./service.ts";
 
 /** Long enough for calls that were sent together to share one answer. */
 const SHARE_INVITATION_MS = 5000;
@@ -18,15 +18,18 @@ type Exchanged = Awaited<ReturnType<Authority["exchange"]>>;
 export class HostedAuthority implements Authority {
   readonly name = "hosted";
   readonly pollMilliseconds = 2000;
+  private readonly service: Service;
   readonly #exchanges = new Map<string, Promise<Exchanged>>();
   readonly #reports = new Set<Promise<unknown>>();
   #invitation?: { answer: Promise<Invitation | Unavailable>; until: number };
 
   constructor(
-    private readonly service: Service,
+    account: Account,
     private readonly store: Store,
     private readonly owner: { user: string; database: string },
-  ) {}
+  ) {
+    this.service = new Service(account);
+  }
 
   async invite(): Promise<Invitation | Unavailable> {
     if (!this.#invitation || this.#invitation.until < Date.now()) {

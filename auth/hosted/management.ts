@@ -31,3 +31,9 @@ export async function requestOwnerLink(service: Service, confirmation: string, u
   const reason = reply.ok ? MALFORMED.reason : reply.reason;
   throw new Error(`No owner link was made: ${reason}. Have the agent repeat its call, then run \`enroll\` again.`);
 }
+
+/** Asks something that needs the API key and changes nothing. */
+export async function checkAccount(service: Service, user: string): Promise<void> {
+  const reply = await service.post("consent/check", { app_user_id: user, caller_class: "external_agent" });
+  if (!reply.ok) throw new Error(`${reply.reason}. Check api_key, agentadmit_api_url and the network.`);
+}

@@ -5,7 +5,8 @@ import { randomId } from "../digest.ts";
 import { type Grant, standingOf } from "../grants.ts";
 import { CONFIRMED_SCOPE, WINDOW_MS } from "../scopes.ts";
 import type { Store } from "../store.ts";
-import type { Site } from "../web/site.ts";
+import { type Listening, Site } from "../web/site.ts";
+import { approvalRoutes } from "./pages.ts";
 
 const DEAD = {
   declined: "the human declined to grant it",
@@ -16,13 +17,16 @@ const DEAD = {
 export class LocalAuthority implements Authority {
   readonly name = "local";
   readonly pollMilliseconds = 200;
+  private readonly site: Site;
   #offeredToken = "";
 
   constructor(
-    private readonly site: Site,
     private readonly store: Store,
     private readonly owner: { user: string; database: string },
-  ) {}
+    listening: Listening,
+  ) {
+    this.site = new Site(approvalRoutes(store), listening);
+  }
 
   /** Calls share one open request, so that the human is not handed a pile of links. */
   invite(agent: string): Promise<Invitation> {

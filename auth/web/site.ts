@@ -29,6 +29,12 @@ export interface Visit {
 /** By method and path, such as `POST /grant/:id/approve`. */
 export type Routes = Record<string, (visit: Visit) => Html | Response | Promise<Html | Response>>;
 
+export interface Listening {
+  /** 0 takes any that is free. */
+  port: number;
+  warn(message: string): void;
+}
+
 /** An expected refusal. The visitor is shown its message. */
 export class Problem extends Error {
   constructor(readonly status: number, message: string) {
@@ -45,8 +51,7 @@ export class Site {
   readonly #servers: Deno.HttpServer<Deno.NetAddr>[] = [];
   #origin = "";
 
-  /** A `port` of 0 takes any that is free. */
-  constructor(routes: Routes, private readonly port: number, private readonly warn: (message: string) => void) {
+  constructor(routes: Routes, private readonly listening: Listening) {
     this.#routes = {
       "GET /style.css": () => asset("css", style),
       "GET /ceremony.js": () => asset("javascript", ceremony),
@@ -56,7 +61,7 @@ export class Site {
 
   /** Nothing listens until a link is first needed. */
   link(path: string): string {
-    if (!this.#origin) this.#listen(this.port);
+    if (!this.#origin) this.#listen(this.listening.port);
     return this.#origin + path;
   }
 
@@ -78,7 +83,7 @@ export class Site {
       serve("[::1]", port);
     } catch (error) {
       if (error instanceof Deno.errors.AddrInUse) {
-        if (wanted) this.warn(`Port ${wanted} is in use, so this process serves its pages on another.`);
+        if (wanted) this.listening.warn(`Port ${wanted} is in use, so this process serves its pages on another.`);
         this.#servers.pop()?.shutdown();
         return this.#listen(0);
       }
@@ -112,7 +117,7 @@ export class Site {
   }
 
   #explain(request: Request, error: Error): Response {
-    if (!(error instanceof Problem)) this.warn(`A page failed: ${error.message}`);
+    if (!(error instanceof Problem)) this.listening.warn(`A page failed: ${error.message}`);
     const cause = isStateError(error) ? "The state file is locked or full" : "The server failed";
     const { status, message } = error instanceof Problem ? error : new Problem(500, `${cause}; nothing was changed.`);
     if (request.method !== "GET") return asset("plain", message, status);

@@ -1,0 +1,13 @@
+# Copy this file to agentadmit.yaml. docs/configuration.md describes every key.
+
+# For the hosted AgentAdmit service, paste both from your AgentAdmit dashboard.
+# To use the built-in local authority, which needs no account, delete these two lines.
+app_id: app_PASTE_YOUR_APP_ID
+api_key: aa_test_PASTE_YOUR_API_KEY
+
+# The rest is optional. Relative paths resolve beside this file.
+# database: demo.db
+# state_dir: state
+# hide: [secret, users.email]
+# limits: { query_seconds: 10, max_rows: 200, max_bytes: 40000, confirm_wait_seconds: 40 }
+# undo: { days: 7, max_bytes: 100000000 }

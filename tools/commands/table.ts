@@ -1,0 +1,76 @@
+/** The owner's commands. Help and argument checks come from this table, and a command is loaded only to be run. */
+import type { Invocation } from "./invocation.ts";
+
+export interface Command {
+  about: string;
+  /** Such as `[export | verify [FILE]]`, and how many words that can be. */
+  operands?: [usage: string, most: number];
+  /** A flag that takes a value is written with it, as `since TIME`. */
+  flags?: Record<string, string>;
+  load(): Promise<{ run(invocation: Invocation): void | Promise<void> }>;
+}
+
+export const COMMON_FLAGS = {
+  "config FILE": "The settings. Default: agentadmit.yaml, if there is one",
+  "db FILE": "The SQLite database. Default: the one in the settings, or demo.db",
+  "dir FOLDER": "Where to look for agentadmit.yaml, demo.db and state/. Default: the current folder",
+  "help": "Show this text",
+};
+
+export const COMMANDS: Record<string, Command> = {
+  "serve": {
+    about: "Run the MCP server on standard input and output",
+    flags: { permissions: "Start up, print what each process may still do as JSON, and stop" },
+    load: () => import("./serve.ts"),
+  },
+  "connect": {
+    about: "Print the entry that connects an MCP client to this database",
+    flags: { json: "Print only the mcpServers JSON" },
+    load: () => import("./connect.ts"),
+  },
+  "enroll": { about: "Print a link on which you create a passkey", load: () => import("./enroll.ts") },
+  "passkeys": {
+    about: "List your passkeys, remove one, or reset them all and revoke every local grant",
+    operands: ["[remove FINGERPRINT | reset]", 2],
+    load: () => import("./passkeys.ts"),
+  },
+  "grants": {
+    about: "List the agents that have access",
+    flags: { all: "Include revoked and expired grants" },
+    load: () => import("./grants.ts"),
+  },
+  "revoke": { about: "End one agent's access now", operands: ["ID", 1], load: () => import("./revoke.ts") },
+  "console": { about: "Print a link to the owner's console, and serve it", load: () => import("./console.ts") },
+  "audit": {
+    about: "Show the audit trail, export it as JSON Lines, or verify it or an export",
+    operands: ["[export | verify [FILE]]", 2],
+    flags: {
+      "agent NAME": "Only this agent, by name or grant id",
+      "tool NAME": "Only this tool",
+      "verdict CODE": "Only allowed, refused, or one refusal code",
+      "since TIME": "From this time on: 2026-01-31, 2026-01-31T09:00 (UTC), or an age such as 90m, 2h, 7d",
+      "until TIME": "Before this time",
+      "limit COUNT": "How many of the latest records to show. Default: 100",
+      "head HASH": "For verify: a head that you saved earlier, which must still be in the chain",
+      "key FINGERPRINTS": "For verify: the only passkeys that may appear, separated by commas",
+    },
+    load: () => import("./audit.ts"),
+  },
+  "restore": {
+    about: "List the kept copies of removed and overwritten rows, or put one back",
+    operands: ["[ID]", 1],
+    flags: { sql: "Print the copy as SQL and change nothing", purge: "Erase the copy, or with the ID `all` every copy" },
+    load: () => import("./restore.ts"),
+  },
+  "doctor": { about: "Check the set-up and show each process's permissions", load: () => import("./doctor.ts") },
+  "seed": { about: "Create the demo database, unless the file exists", load: () => import("./seed.ts") },
+  "register-scopes": {
+    about: "Tell the hosted AgentAdmit service about this server's scopes",
+    load: () => import("./register_scopes.ts"),
+  },
+  "install": {
+    about: "Install this program as demo-database-mcp",
+    flags: { "root FOLDER": "Install under this folder. Default: DENO_INSTALL_ROOT, or .deno in your home" },
+    load: () => import("./install.ts"),
+  },
+};

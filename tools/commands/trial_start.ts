@@ -1,0 +1,17 @@
+import type { Config } from "../../config.ts";
+import type { Invocation } from "./invocation.ts";
+import { launchArguments, needsOf, serveWords } from "./launch.ts";
+
+export type Permissions = Record<"gate" | "keeper" | "engine", string[]>;
+
+/** Starts the real server as a client would, and returns what its processes say they hold. Throws if it cannot start. */
+export async function trialStart({ program, overrides }: Invocation, config: Config): Promise<Permissions> {
+  const args = launchArguments(program, needsOf(config), [...serveWords(overrides), "--permissions"]);
+  const { success, stdout, stderr } = await new Deno.Command(program.executable, {
+    args,
+    env: { NO_COLOR: "1" },
+  }).output();
+  const decoder = new TextDecoder();
+  if (success) return JSON.parse(decoder.decode(stdout));
+  throw new Error(decoder.decode(stderr).trim());
+}

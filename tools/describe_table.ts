@@ -1,0 +1,16 @@
+import { OBJECTS, table } from "./fields.ts";
+import { nameOf } from "./summary.ts";
+import { defineTool } from "./tool.ts";
+
+export const describeTable = defineTool({
+  name: "describe_table",
+  title: "Describe a table",
+  description: "Show a table's or view's columns, keys, foreign keys both ways, indexes and triggers.",
+  scope: "db:read",
+  input: { table },
+  output: { columns: OBJECTS },
+  action: (args, bench) => ({
+    summary: `Describe ${nameOf(args.table)}`,
+    run: (clearance) => bench.run({ op: "describe", ...args }, clearance),
+  }),
+});

@@ -1,0 +1,15 @@
+import { INTEGER, OBJECTS, offset } from "./fields.ts";
+import { defineTool } from "./tool.ts";
+
+export const listTables = defineTool({
+  name: "list_tables",
+  title: "List tables",
+  description: "List tables and views with row counts. at_least marks a count that was not finished.",
+  scope: "db:read",
+  input: { offset },
+  output: { tables: OBJECTS, total: INTEGER },
+  action: (args, bench) => ({
+    summary: "List the tables",
+    run: (clearance) => bench.run({ op: "list", ...args }, clearance),
+  }),
+});
