@@ -111,17 +111,16 @@ function explain(issue: z.core.$ZodIssue): string {
 }
 
 /** Either key, even an empty one, means that the owner wants the hosted service. It never falls back to local. */
-function accountOf(settings: Settings, apiKey = settings.api_key): Account | undefined {
-  const appId = settings.app_id;
-  if (appId === undefined && apiKey === undefined) return undefined;
-  const isReal = (value: string | null | undefined, form: RegExp): value is string =>
-    form.test(value ?? "") && !/paste|your_|\.\.\./i.test(value!);
-  const [hasId, hasKey] = [isReal(appId, /^[\w-]+$/), isReal(apiKey, /^aa_(test|live)_[!-~]+$/)];
-  if (hasId && hasKey) {
+function accountOf(settings: Settings, key: Settings["api_key"] = settings.api_key): Account | undefined {
+  if (settings.app_id === undefined && key === undefined) return undefined;
+  const real = (value: string | null | undefined, form: RegExp): string | undefined =>
+    value && form.test(value) && !/PASTE_YOUR|\.\.\./.test(value) ? value : undefined;
+  const [appId, apiKey] = [real(settings.app_id, /^[\w-]+$/), real(key, /^aa_(test|live)_[!-~]+$/)];
+  if (appId && apiKey) {
     const { agentadmit_api_url: apiUrl, agentadmit_verify_url: verifyUrl, max_retries: maxRetries } = settings;
     return { appId, apiKey, apiUrl, verifyUrl, maxRetries };
   }
-  const missing = [!hasId && "app id (app_…) as app_id", !hasKey && "API key (aa_test_… or aa_live_…) as api_key"];
+  const missing = [!appId && "app id (app_…) as app_id", !apiKey && "API key (aa_test_… or aa_live_…) as api_key"];
   throw new Error(
     `paste your AgentAdmit ${missing.filter(Boolean).join(" and your ")}. ` +
       "To work with no account, remove both keys and unset AGENTADMIT_API_KEY",

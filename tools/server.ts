@@ -1,5 +1,6 @@
 /** The MCP server, and the one file that loads the SDK. Its one handler for calls hands each to the gate. */
-import { Server } from "@modelcontextprotocol/sdk/server/index.js";
+import { Server } from "@modelcontextprotocol/sdk/server";
+// @ts-types="@modelcontextprotocol/sdk/types"
 import {
   CallToolRequestSchema,
   type CallToolResult,
@@ -25,7 +26,7 @@ import { listingOf } from "./listing.ts";
 import { runQuery } from "./run_query.ts";
 import { updateRows } from "./update_rows.ts";
 
-export type { Transport } from "@modelcontextprotocol/sdk/shared/transport.js";
+export type Transport = Parameters<Server["connect"]>[0];
 
 const TOOLS = [listTables, describeTable, runQuery, insertRow, updateRows, deleteRows, dropTable];
 

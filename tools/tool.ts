@@ -30,7 +30,8 @@ export interface Tool extends Omit<Declaration<Scope, z.ZodRawShape>, "action"> 
 }
 
 export function defineTool<S extends Scope, Shape extends z.ZodRawShape>(declaration: Declaration<S, Shape>): Tool {
-  const { scope, action } = declaration;
+  const { scope } = declaration;
+  const action: (args: never, bench: Workbench) => object = declaration.action;
   return {
     ...declaration,
     action: (args, bench) => ({ ...action(args as never, bench), scope, args }) as Action | DestructiveAction,

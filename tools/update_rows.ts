@@ -10,7 +10,7 @@ export const updateRows = defineTool({
   input: { table, set: row.refine((set) => Object.keys(set).length > 0, "Name at least one column."), where, params },
   output: { updated: INTEGER, ...CONFIRMED_OUTPUT },
   action: (args, bench) => ({
-    alsoNeeds: "db:write",
+    alsoNeeds: "db:write" as const,
     ...destructive({ kind: "update", ...args }, bench, ({ updated }) => ({ updated })),
   }),
 });

@@ -63,7 +63,7 @@ async function verify(lines: Iterable<string> | AsyncIterable<string>, { head, k
 }
 
 export async function run({ config, operands: [action, file], flags, locate }: Invocation): Promise<void> {
-  if (action ? action !== "verify" && (action !== "export" || file) : false) {
+  if (action && action !== "verify" && (action !== "export" || file)) {
     throw new Error("Use `audit`, `audit export > FILE` or `audit verify [FILE]`.");
   }
   // An ignored --head would look like a check that had passed, and a chain with gaps cannot be verified.

@@ -1,0 +1,60 @@
+// The program as its users run it.
+import { fileURLToPath } from "node:url";
+import { setTimeout as sleep } from "node:timers/promises";
+
+export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
+export const PROGRAM = { executable: Deno.execPath(), entry: new URL("../../main.ts", import.meta.url).href };
+/** Whatever the developer has exported must not steer a test to a real account or database. */
+export const ENV = { NO_COLOR: "1", AGENTADMIT_CONFIG: "", AGENTADMIT_API_KEY: "", DEMO_DB_PATH: "", DEMO_USER_ID: "" };
+
+export async function run(command, args, options = {}) {
+  const { code, stdout, stderr } = await new Deno.Command(command, { args, ...options, env: { ...ENV, ...options.env } }).output();
+  const [out, err] = [stdout, stderr].map((bytes) => new TextDecoder().decode(bytes));
+  return { code, out, err };
+}
+
+export const taskArguments = (...args) => ["task", "--quiet", "--config", `${ROOT}deno.json`, ...args];
+
+export function task(args, options) {
+  return run(Deno.execPath(), taskArguments(...args), options);
+}
+
+/** For `enroll` and `console`, which print a link and keep running. */
+export async function startTask(args) {
+  const child = new Deno.Command(Deno.execPath(), { args: taskArguments(...args), env: ENV, stdout: "piped", stderr: "null" }).spawn();
+  const reader = child.stdout.getReader();
+  const link = new TextDecoder().decode((await reader.read()).value).trim();
+  let running = true;
+  const status = child.status.finally(() => running = false);
+  return {
+    link,
+    status,
+    async [Symbol.asyncDispose]() {
+      if (running) child.kill("SIGTERM");
+      await Promise.all([status, reader.cancel()]);
+    },
+  };
+}
+
+/** All processes below `pid`, parents first, each with its last argument as `role`. */
+export async function descendants(pid) {
+  const { out } = await run("ps", ["-A", "-ww", "-o", "pid=,ppid=,stat=,args="]);
+  const all = out.trim().split("\n").map((line) => line.trim().split(/\s+/)).filter((words) => !words[2].startsWith("Z"));
+  const below = (parent) =>
+    all.filter((words) => Number(words[1]) === parent).flatMap((words) => [{ pid: Number(words[0]), role: words.at(-1) }, ...below(Number(words[0]))]);
+  return below(pid);
+}
+
+export async function isAlive(pid) {
+  return /^[^Z]/.test((await run("ps", ["-o", "stat=", "-p", String(pid)])).out.trim());
+}
+
+/** Waits for a state, not for a time. The limit only turns a hang into a failure. */
+export async function until(condition, what = String(condition)) {
+  for (let tries = 0; tries < 1500; tries++) {
+    const result = await condition();
+    if (result) return result;
+    await sleep(20);
+  }
+  throw new Error(`Never came true: ${what}`);
+}
