@@ -11,7 +11,9 @@ const VENDOR_KEYS = ("app_name api_base_url scopes durations token_prefix_connec
   "connection_token_ttl algorithm audience route_prefix discovery_path user_lookup_field default_tier tiers storage")
   .split(" ");
 
-const text = z.union([z.string(), z.int().transform(String)], "must be text").pipe(z.string().trim().min(1, "is empty"));
+const text = z.union([z.string(), z.int().transform(String)], "must be text").pipe(
+  z.string().trim().min(1, "is empty"),
+);
 const path = text.refine((value) => !/^~[/\\]/.test(value), "starts with ~, which only a shell expands; write it out");
 const url = text.refine(isProtectedUrl, "must be an https URL, or http on localhost");
 const between = (min: number, max: number, number: z.ZodNumber = z.number()): z.ZodNumber =>
@@ -104,7 +106,9 @@ function explain(issue: z.core.$ZodIssue): string {
     return `${where} must be ${kinds[issue.expected] ?? `a ${issue.expected}`}`;
   }
   if (issue.code !== "unrecognized_keys") return `${where} ${issue.message}`;
-  const nested = Object.entries(SECTIONS).flatMap(([name, { shape }]) => Object.keys(shape).map((key) => `${name}.${key}`));
+  const nested = Object.entries(SECTIONS).flatMap(([name, { shape }]) =>
+    Object.keys(shape).map((key) => `${name}.${key}`)
+  );
   const key = [...issue.path, issue.keys[0]].join(".");
   const known = where ? nested : [...Object.keys(SETTINGS.shape), ...VENDOR_KEYS, ...nested];
   return `there is no setting ${JSON.stringify(key)}.${didYouMean(key, known)}`.replace(/\.$/, "");

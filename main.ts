@@ -9,5 +9,7 @@ if (Deno.args[0] === "engine") {
   await (await import("./db/keeper.ts")).runKeeper(program);
 } else {
   const { runCommand } = await import("./tools/commands/command_line.ts");
-  Deno.exit(await runCommand(program, Deno.args, async (overrides) => (await import("./config.ts")).loadConfig(overrides)));
+  Deno.exit(
+    await runCommand(program, Deno.args, async (overrides) => (await import("./config.ts")).loadConfig(overrides)),
+  );
 }

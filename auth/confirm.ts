@@ -45,7 +45,9 @@ export class Confirmer {
   async #attempt(passage: Passage, action: DestructiveAction): Promise<Attempt> {
     const { entry, call } = passage;
     if (performance.now() - passage.started > MAX_TURN_WAIT_MS) {
-      return { answer: refuse("busy", "Your earlier destructive calls took too long, so this one never ran. Call again.") };
+      return {
+        answer: refuse("busy", "Your earlier destructive calls took too long, so this one never ran. Call again."),
+      };
     }
     const argumentsKey = entry.digest!;
     const verdict = await passage.verify({ digest: argumentsKey, summary: action.summary });
@@ -82,7 +84,10 @@ export class Confirmer {
     const others = related.filter(({ status, digest }) => status !== "declined" && digest !== request.digest);
     for (const earlier of new Map(others.toReversed().map((other) => [other.digest, other])).values()) {
       const { tool, digest, summary } = earlier;
-      const news = await this.authority.recall({ token: passage.token, tool, scope, digest, summary }, passage.call.signal);
+      const news = await this.authority.recall(
+        { token: passage.token, tool, scope, digest, summary },
+        passage.call.signal,
+      );
       if (news?.kind === "declined") this.#hold(passage, earlier, news);
       if (news) return explainVerdict(news, scope);
       if (earlier.argumentsKey !== request.argumentsKey && isCurrent(earlier)) return explainRespelt(earlier);

@@ -63,7 +63,9 @@ export class Copies {
   byId(id: string): Copy {
     const copy = this.list().find((copy) => copy.id === id);
     if (copy) return copy;
-    throw new Error(`There is no copy ${id}: it may have expired or been purged. \`restore\` lists those that are kept.`);
+    throw new Error(
+      `There is no copy ${id}: it may have expired or been purged. \`restore\` lists those that are kept.`,
+    );
   }
 
   *parts(id: string): Generator<string> {
@@ -77,7 +79,9 @@ export class Copies {
   /** Like a call that writes, a restore is on record before it commits. Throws the reason if it refuses. */
   restore(id: string, restorer: Restorer): Copy {
     const copy = this.byId(id);
-    if (copy.status === "restored") throw new Error(`${id} was restored already. \`restore ${id} --sql\` prints its rows.`);
+    if (copy.status === "restored") {
+      throw new Error(`${id} was restored already. \`restore ${id} --sql\` prints its rows.`);
+    }
     const entry = { database: copy.database, undo_id: id, summary: `Restore: ${copy.summary}` };
     let intent: number | undefined;
     try {

@@ -67,7 +67,9 @@ export class Grants {
 
   decline(grant: Grant): void {
     this.state.transaction(() => {
-      if (!this.state.run("UPDATE grants SET status = 'declined' WHERE id = ? AND status = 'pending'", grant.id)) return;
+      if (!this.state.run("UPDATE grants SET status = 'declined' WHERE id = ? AND status = 'pending'", grant.id)) {
+        return;
+      }
       this.audit.appendForStranger({ event: "decline", ...attribution(grant), summary: "Declined to grant access" });
     });
   }

@@ -32,7 +32,9 @@ export class Passage {
     const { signal, tool } = this.call;
     const verdict = await this.authority.verify({ ...about, token: this.token, tool }, signal);
     if (verdict.kind !== "granted") return verdict;
-    if (verdict.grant.database !== this.database) return { kind: "dead", reason: "it was granted for another database" };
+    if (verdict.grant.database !== this.database) {
+      return { kind: "dead", reason: "it was granted for another database" };
+    }
     Object.assign(this.entry, attribution(verdict.grant));
     this.vouched = true;
     if (about.scope && !verdict.scopes.includes(about.scope)) return { kind: "lacks_scope", scopes: verdict.scopes };

@@ -60,7 +60,9 @@ export class State {
       if (this.#version() < MIGRATIONS.length) this.transaction(() => this.#migrate());
       this.#useWal();
     } catch (error) {
-      throw new Error(`Cannot use the state file ${path}: ${(error as Error).message}. Mend that or set \`state_dir\`.`);
+      throw new Error(
+        `Cannot use the state file ${path}: ${(error as Error).message}. Mend that or set \`state_dir\`.`,
+      );
     }
   }
 

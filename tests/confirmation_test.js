@@ -63,7 +63,8 @@ testBoth("an approval covers its own call only, and runs once", async (world) =>
 for (
   const [change, sql] of Object.entries({
     "a matching row is added": "INSERT INTO u VALUES (4, 'Ada', NULL)",
-    "a row is swapped for another": "UPDATE u SET name = iif(id = 2, 'Ada', 'x') WHERE id < 3; UPDATE o SET uid = 3 - uid",
+    "a row is swapped for another":
+      "UPDATE u SET name = iif(id = 2, 'Ada', 'x') WHERE id < 3; UPDATE o SET uid = 3 - uid",
     "a cascaded row is swapped": "UPDATE o SET uid = 3 - uid WHERE id > 10",
     "a doomed row is edited": "UPDATE u SET email = 'new' WHERE id = 1",
     "a trigger is added": "CREATE TRIGGER t AFTER DELETE ON u BEGIN DELETE FROM secret; END",
@@ -119,7 +120,9 @@ testBoth("a decline holds for every spelling until its window ends, and a narrow
 testBoth("while one spelling waits, another is told to repeat it", async (world) => {
   const agent = await world.agent();
   await agent.ok("list_tables");
-  const [first, second] = await Promise.all(["id = 10", "id=10"].map((where) => agent.call("delete_rows", { table: "o", where })));
+  const [first, second] = await Promise.all(
+    ["id = 10", "id=10"].map((where) => agent.call("delete_rows", { table: "o", where })),
+  );
   assert.deepEqual([first.code, second.code], ["confirmation_required", "confirmation_pending"]);
   assert.equal(second.attestation, first.attestation);
 });
@@ -140,10 +143,14 @@ testBoth("a call that would fail or matches nothing never reaches the human", {
   const agent = await world.agent();
   await world.unchanged(async () => {
     await agent.refused("sql_error", "drop_table", { table: "p" }, /FOREIGN KEY/);
-    for (const where of ["id = 1", "id = 2"]) await agent.refused("sql_error", "delete_rows", { table: "p", where }, /FOREIGN KEY/);
+    for (const where of ["id = 1", "id = 2"]) {
+      await agent.refused("sql_error", "delete_rows", { table: "p", where }, /FOREIGN KEY/);
+    }
     await agent.refused("sql_error", "update_rows", { table: "u", set: { id: 3 }, where: "id = 2" }, /UNIQUE/);
     await agent.refused("nothing_matched", "delete_rows", { table: "u", where: "id = 9" });
-    for (const where of ["", null, " ", "1) OR (1", "1; DROP TABLE o", "1\0 AND id = 1", "1 -- AND id = 1", "1 /* x */"]) {
+    for (
+      const where of ["", null, " ", "1) OR (1", "1; DROP TABLE o", "1\0 AND id = 1", "1 -- AND id = 1", "1 /* x */"]
+    ) {
       await agent.refused("invalid_arguments", "delete_rows", { table: "u", where });
     }
   });
@@ -163,14 +170,20 @@ testBoth("without db:read, a predicate reads its own table only and errors say n
 });
 
 testBoth("whatever the names and the predicate, the summary fits, leads with the effect and marks its cuts", {
-  sql: Array.from({ length: 30 }, (_, i) =>
-    `CREATE TABLE "child ${i} \u202e${"x".repeat(50)}"(u REFERENCES u ON DELETE CASCADE);
-     INSERT INTO "child ${i} \u202e${"x".repeat(50)}" VALUES (1);`).join(""),
+  sql: Array.from(
+    { length: 30 },
+    (_, i) =>
+      `CREATE TABLE "child ${i} \u202e${"x".repeat(50)}"(u REFERENCES u ON DELETE CASCADE);
+     INSERT INTO "child ${i} \u202e${"x".repeat(50)}" VALUES (1);`,
+  ).join(""),
 }, async (world) => {
   const where = `id = 1\nAND name <> '\u001b[2J${"😀".repeat(300)}'`;
   const { summary } = await world.confirmed(await world.agent(), "delete_rows", { table: "u", where });
   assert.ok(summary.length <= 200 && summary.isWellFormed(), summary);
-  assert.match(summary, /^Delete 1 row from u; delete 2 rows from o;.* more tables\. Copy kept 7 days\. Where id = 1\\nAND.*…$/);
+  assert.match(
+    summary,
+    /^Delete 1 row from u; delete 2 rows from o;.* more tables\. Copy kept 7 days\. Where id = 1\\nAND.*…$/,
+  );
   assert.doesNotMatch(summary, /[\p{Cc}\p{Cf}]/u);
   assert.equal([...summary.matchAll(/delete (\d+) row/gi)].reduce((sum, [, count]) => sum + Number(count), 0), 33);
 });

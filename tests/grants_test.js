@@ -88,7 +88,9 @@ testBoth("a grant ends when its time is up", async (world) => {
 
 testBoth("a call ceiling holds for calls that arrive together", async (world) => {
   const agent = await world.agent(ALL, { ceiling: 3 });
-  const replies = await Promise.all(Array.from({ length: 6 }, () => agent.call("insert_row", { table: "u", data: {} })));
+  const replies = await Promise.all(
+    Array.from({ length: 6 }, () => agent.call("insert_row", { table: "u", data: {} })),
+  );
   assert.deepEqual(replies.map(({ code }) => code).filter(Boolean), Array(3).fill("bound_exceeded"));
   assert.deepEqual(world.column("SELECT count(*) FROM u"), [6]);
 });

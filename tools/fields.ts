@@ -23,7 +23,10 @@ function unquoted(value: unknown): unknown {
 }
 
 export const table = z.string().min(1).max(1000);
-export const sql = z.string().max(MAX_SQL_LENGTH, `It is over ${MAX_SQL_LENGTH} characters. Pass long values in params.`);
+export const sql = z.string().max(
+  MAX_SQL_LENGTH,
+  `It is over ${MAX_SQL_LENGTH} characters. Pass long values in params.`,
+);
 export const where = sql.describe("SQL predicate, without the word WHERE");
 export const offset = z.preprocess(unquoted, z.int().min(0)).default(0).describe("next_offset from the last page");
 

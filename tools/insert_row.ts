@@ -10,7 +10,10 @@ export const insertRow = defineTool({
   input: { table, data: row },
   output: { inserted: INTEGER },
   action: (args, bench) => ({
-    summary: endWith(`Insert 1 row into ${nameOf(args.table)} with`, Object.keys(args.data).map(nameOf).join(", ") || "defaults"),
+    summary: endWith(
+      `Insert 1 row into ${nameOf(args.table)} with`,
+      Object.keys(args.data).map(nameOf).join(", ") || "defaults",
+    ),
     run: (clearance) => bench.run({ op: "insert", ...args, mayRead: clearance.mayRead }, clearance),
   }),
 });

@@ -19,6 +19,10 @@ export function listingOf({ name, title, description, scope, input, output }: To
     description: `${description} Needs ${scope}.`,
     inputSchema: { type: "object", properties: Object.fromEntries(properties), required },
     outputSchema: { type: "object", properties: output, required: Object.keys(output) },
-    annotations: { readOnlyHint: scope === "db:read", destructiveHint: scope === CONFIRMED_SCOPE, openWorldHint: false },
+    annotations: {
+      readOnlyHint: scope === "db:read",
+      destructiveHint: scope === CONFIRMED_SCOPE,
+      openWorldHint: false,
+    },
   };
 }

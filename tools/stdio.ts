@@ -25,7 +25,8 @@ function receive(transport: Transport, line: string, cut: boolean): void {
   if (cut) {
     // Only the two ends of the line were kept. Clients put the id before the parameters or after them.
     const id = /^[^[]*?"id":\s*(\d+|"[\w-]*")(?=.*"params")|"id":\s*(\d+|"[\w-]*")[^{}]*\}\s*$/.exec(line);
-    const message = `invalid_arguments: The message is over ${MAX_MESSAGE_LENGTH} characters, so nothing ran. Send less.`;
+    const message =
+      `invalid_arguments: The message is over ${MAX_MESSAGE_LENGTH} characters, so nothing ran. Send less.`;
     return reject(id && JSON.parse(id[1] ?? id[2]!), -32600, message);
   }
   if (!line.trim()) return;
@@ -50,7 +51,9 @@ export async function serveStdio(service: Service): Promise<void> {
   await server.connect(transport);
   await Promise.race([
     readLines(Deno.stdin.readable, (line, cut) => receive(transport, line, cut), MAX_MESSAGE_LENGTH),
-    new Promise<void>((stop) => (["SIGINT", "SIGTERM"] as const).forEach((signal) => Deno.addSignalListener(signal, stop))),
+    new Promise<void>((stop) =>
+      (["SIGINT", "SIGTERM"] as const).forEach((signal) => Deno.addSignalListener(signal, stop))
+    ),
   ]);
   // Each pause lets the SDK pass on what it holds: first the last requests, then their replies.
   await sleep(0);

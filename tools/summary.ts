@@ -44,11 +44,19 @@ function clausesOf({ table, deleted, updated, inserted }: TableEffect): string[]
 
 /** The rest of the effect, as fully as it can be told and then ever more briefly. Totals are never dropped. */
 function* sideEffects(rest: TableEffect[], { uncounted = [], dropped = [], broken = [] }: Effect): Generator<string[]> {
-  const kinds = [["write", "search or virtual table", uncounted], ["drop", "object", dropped], ["break", "object", broken]] as const;
+  const kinds = [["write", "search or virtual table", uncounted], ["drop", "object", dropped], [
+    "break",
+    "object",
+    broken,
+  ]] as const;
   const named = kinds.filter(([, , items]) => items.length > 0).map(([verb, , items]) =>
-    `${verb} ${items.map((item) => typeof item === "string" ? nameOf(item) : `${item.type} ${nameOf(item.name)}`).join(", ")}`
+    `${verb} ${
+      items.map((item) => typeof item === "string" ? nameOf(item) : `${item.type} ${nameOf(item.name)}`).join(", ")
+    }`
   );
-  const tallied = kinds.filter(([, , items]) => items.length > 0).map(([verb, noun, items]) => `${verb} ${counted(items.length, noun)}`);
+  const tallied = kinds.filter(([, , items]) => items.length > 0).map(([verb, noun, items]) =>
+    `${verb} ${counted(items.length, noun)}`
+  );
   const size = ({ deleted, updated, inserted }: TableEffect): number => deleted + updated + inserted;
   const tables = rest.filter((table) => size(table) > 0).sort((a, b) => b.deleted - a.deleted || size(b) - size(a));
   yield [...tables.flatMap(clausesOf), ...named];
@@ -56,8 +64,13 @@ function* sideEffects(rest: TableEffect[], { uncounted = [], dropped = [], broke
     const others = tables.slice(shown);
     const total = (of: (table: TableEffect) => number): number => others.reduce((sum, table) => sum + of(table), 0);
     const [deleted, changed] = [total(({ deleted }) => deleted), total(({ updated, inserted }) => updated + inserted)];
-    const sums = [deleted > 0 && `delete ${counted(deleted, "row")}`, changed > 0 && `write ${counted(changed, "row")}`];
-    const lump = others.length > 0 ? [`${sums.filter(Boolean).join(" and ")} in ${counted(others.length, "more table")}`] : [];
+    const sums = [
+      deleted > 0 && `delete ${counted(deleted, "row")}`,
+      changed > 0 && `write ${counted(changed, "row")}`,
+    ];
+    const lump = others.length > 0
+      ? [`${sums.filter(Boolean).join(" and ")} in ${counted(others.length, "more table")}`]
+      : [];
     yield [...tables.slice(0, shown).flatMap(clausesOf), ...lump, ...tallied];
   }
 }
@@ -67,7 +80,9 @@ export function summarizeRehearsed(change: Change, { effect, set, copyDays }: Pr
   const name = nameOf(target.table);
   const lead = {
     delete: `Delete ${counted(target.deleted, "row")} from ${name}`,
-    update: `Update ${counted(target.updated, "row")} in ${name} (set ${brief(set.map(([column]) => nameOf(column)).join(", "), 30)})`,
+    update: `Update ${counted(target.updated, "row")} in ${name} (set ${
+      brief(set.map(([column]) => nameOf(column)).join(", "), 30)
+    })`,
     drop: `Drop table ${name} with its ${counted(target.deleted, "row")}`,
   }[change.kind];
   const rest = [{ ...target, [change.kind === "update" ? "updated" : "deleted"]: 0 }, ...others];
@@ -78,5 +93,8 @@ export function summarizeRehearsed(change: Change, { effect, set, copyDays }: Pr
     told = [lead, ...clauses].join("; ");
     if (told.length + copy.length + 2 <= room) break;
   }
-  return endWithPredicate(`${brief(told, room + ROOM_FOR_PREDICATE - copy.length - 4).slice(0, LIMIT - copy.length - 2)}. ${copy}`, change);
+  return endWithPredicate(
+    `${brief(told, room + ROOM_FOR_PREDICATE - copy.length - 4).slice(0, LIMIT - copy.length - 2)}. ${copy}`,
+    change,
+  );
 }

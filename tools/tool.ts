@@ -11,7 +11,10 @@ export interface Workbench {
 }
 
 /** The scope decides the kind of action: one that needs confirming can only be rehearsed. */
-type ActionFor<S extends Scope> = Omit<S extends DestructiveAction["scope"] ? DestructiveAction : Action, "scope" | "args">;
+type ActionFor<S extends Scope> = Omit<
+  S extends DestructiveAction["scope"] ? DestructiveAction : Action,
+  "scope" | "args"
+>;
 
 interface Declaration<S extends Scope, Shape extends z.ZodRawShape> {
   name: string;

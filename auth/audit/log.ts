@@ -97,7 +97,12 @@ export class AuditLog {
     const seq = last.seq + 1;
     const skipped = last.strangers > MAX_STRANGERS ? last.strangers - MAX_STRANGERS : undefined;
     const record = { v: AUDIT_VERSION, seq, time: new Date().toISOString(), ...entry, skipped, prev: last.hash };
-    this.state.run("INSERT INTO audit VALUES (?, ?, ?)", seq, serialize({ ...record, hash: hashOf(record) }), strangers);
+    this.state.run(
+      "INSERT INTO audit VALUES (?, ?, ?)",
+      seq,
+      serialize({ ...record, hash: hashOf(record) }),
+      strangers,
+    );
     return seq;
   }
 }

@@ -21,10 +21,13 @@ export function showActivity(audit: AuditLog): Html {
     `;
   });
   return html`
-    <svg viewBox="0 0 ${HOURS} ${peak}" preserveAspectRatio="none" role="img" aria-label="Calls by the hour">${bars}</svg>
+    <svg viewBox="0 0 ${HOURS} ${peak}" preserveAspectRatio="none" role="img"
+      aria-label="Calls by the hour">${bars}</svg>
     <p class="axis quiet">
       <span>24 hours ago</span>
-      <span><span class="allowed">■</span> ${total("allowed")} allowed <span class="refused">■</span> ${total("refused")} refused</span>
+      <span><span class="allowed">■</span> ${total("allowed")} allowed <span class="refused">■</span> ${total(
+        "refused",
+      )} refused</span>
       <span>now</span>
     </p>
   `;

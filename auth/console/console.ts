@@ -9,7 +9,10 @@ import script from "./console.js" with { type: "text" };
 import { SHELL, showOverview, showTimeline } from "./view.ts";
 
 const CHECK_EVERY_MS = 10_000;
-const request = z.object({ id: z.string().catch(""), search: z.string().trim().catch("") }).catch({ id: "", search: "" });
+const request = z.object({ id: z.string().catch(""), search: z.string().trim().catch("") }).catch({
+  id: "",
+  search: "",
+});
 
 /** Each returns a sentence on what it did, or throws the reason. */
 export interface Controls {

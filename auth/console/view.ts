@@ -22,7 +22,8 @@ export const SHELL = html`
     <div id="overview"></div>
     <h2>Timeline</h2>
     <div class="fields">
-      <input type="search" id="search" aria-label="Search" placeholder="Search by agent, tool, table or verdict" size="44">
+      <input type="search" id="search" aria-label="Search" placeholder="Search by agent, tool, table or verdict"
+        size="44">
     </div>
     <div id="timeline"></div>
   </div>
@@ -95,7 +96,12 @@ export function showOverview({ grants, confirmations, copies, audit }: Store, ch
   return html`
     ${showChain(chain)}
     <h2>Live grants</h2>
-    ${listing("Grants", "No agent has access.", ["Agent", "May", "Database", "Until", "Action"], grants.live().map(grantRow))}
+    ${listing(
+      "Grants",
+      "No agent has access.",
+      ["Agent", "May", "Database", "Until", "Action"],
+      grants.live().map(grantRow),
+    )}
     <h2>Waiting for you</h2>
     ${listing("Confirmations", "Nothing is waiting.", ["Agent", "Change", "Until", "Action"], waiting)}
     <h2>Kept rows</h2>
@@ -108,7 +114,13 @@ export function showOverview({ grants, confirmations, copies, audit }: Store, ch
 export function showTimeline({ audit }: Store, text: string): Html {
   const records = audit.search({ text }, TIMELINE_LENGTH);
   return html`
-    ${listing("Records", "No record matches.", ["No.", "Time", "Agent", "What", "Summary", "Result"], records.map(recordRow))}
-    ${records.length === TIMELINE_LENGTH && html`<p class="quiet">These are the latest ${TIMELINE_LENGTH}. Search for older ones.</p>`}
+    ${listing(
+      "Records",
+      "No record matches.",
+      ["No.", "Time", "Agent", "What", "Summary", "Result"],
+      records.map(recordRow),
+    )}
+    ${records.length === TIMELINE_LENGTH &&
+      html`<p class="quiet">These are the latest ${TIMELINE_LENGTH}. Search for older ones.</p>`}
   `;
 }

@@ -133,7 +133,10 @@ export class HostedAuthority implements Authority {
     if (!reply.ok) {
       const rejected = reply.status !== undefined && reply.status >= 400 && reply.status < 500 && reply.status !== 429;
       if (!rejected) return { kind: "unavailable", reason: reply.reason };
-      return { kind: "dead", reason: "a one-time token works once, for a few minutes; use its access_token if you have it" };
+      return {
+        kind: "dead",
+        reason: "a one-time token works once, for a few minutes; use its access_token if you have it",
+      };
     }
     const access = replies.exchange.safeParse(reply.body).data?.access_token;
     return access ? { kind: "token", token: access } : replies.MALFORMED;
@@ -154,7 +157,15 @@ export class HostedAuthority implements Authority {
       const agent = brief(reply.designated_agent?.name ?? reply.agent_label ?? reply.agent_id ?? "unnamed agent", 80);
       const scopes = brief(reply.scopes.join(" "), 200);
       const expiresAt = reply.exp ? Math.round(reply.exp * 1000) : null;
-      const added = grants.add(token, { id, authority: "hosted", ...this.owner, agent, scopes, status: "granted", expiresAt });
+      const added = grants.add(token, {
+        id,
+        authority: "hosted",
+        ...this.owner,
+        agent,
+        scopes,
+        status: "granted",
+        expiresAt,
+      });
       const grant = find()!;
       if (added) audit.append({ event: "grant", ...attribution(grant), scope: scopes, summary: `Allow ${scopes}` });
       return grant;

@@ -11,7 +11,9 @@ export async function registerScopes(service: Service): Promise<void> {
     confirm_each_time: name === CONFIRMED_SCOPE,
   }));
   const reply = await service.postToApp("scopes", { scopes });
-  if (!reply.ok) throw new Error(`The scopes were not registered: ${reply.reason}. Check app_id, api_key and the network.`);
+  if (!reply.ok) {
+    throw new Error(`The scopes were not registered: ${reply.reason}. Check app_id, api_key and the network.`);
+  }
 }
 
 export async function revokeConnection(service: Service, id: string): Promise<void> {

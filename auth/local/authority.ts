@@ -42,7 +42,12 @@ export class LocalAuthority implements Authority {
       grant = grants.byToken(token)!;
     }
     const link = this.site.link(`/grant/${grant.id}`);
-    return Promise.resolve({ kind: "invitation", link, token: this.#offeredToken, needsPasskey: !passkeys.list().length });
+    return Promise.resolve({
+      kind: "invitation",
+      link,
+      token: this.#offeredToken,
+      needsPasskey: !passkeys.list().length,
+    });
   }
 
   exchange(token: string): Promise<{ kind: "token"; token: string }> {

@@ -37,13 +37,21 @@ function outcome(confirmation: Confirmation, grant: Grant): Html | undefined {
     return notice("plain", "Declined", about(html`Nothing was changed. It stays refused until ${moment(expiresAt)}.`));
   }
   if (standingOf(grant) !== "granted") {
-    return notice("plain", "No longer open", "The agent's access has expired or was revoked, so nothing will be changed.");
+    return notice(
+      "plain",
+      "No longer open",
+      "The agent's access has expired or was revoked, so nothing will be changed.",
+    );
   }
   if (!isCurrent(confirmation)) {
     return notice("plain", "This link has expired", about("Nothing was changed. The agent can ask again."));
   }
   if (status === "withdrawn") {
-    return notice("plain", "No longer open", about("Things have changed since it was asked. The agent must ask again."));
+    return notice(
+      "plain",
+      "No longer open",
+      about("Things have changed since it was asked. The agent must ask again."),
+    );
   }
   if (status === "approved") {
     return notice("good", "Approved", about("Tell the agent to go on. It can do exactly this, once."));
@@ -61,7 +69,8 @@ export function confirmRoutes(store: Store, ceremonies: Ceremonies): Routes {
 
     const { tool, digest, summary } = confirmation;
     const about = { ...attribution(grant), tool, scope: CONFIRMED_SCOPE, digest, summary, confirmation: id };
-    const enact = (signed: Entry): boolean => confirmations.approve(id, signed.proof!.passkey) && audit.append(signed) > 0;
+    const enact = (signed: Entry): boolean =>
+      confirmations.approve(id, signed.proof!.passkey) && audit.append(signed) > 0;
     return {
       view: question(confirmation, grant),
       open: {

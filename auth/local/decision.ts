@@ -37,7 +37,8 @@ export function decisionRoutes(
   };
   return {
     [`GET /${path}/:id`]: ({ id }) => page(title, found(id).view, "ceremony"),
-    [`POST /${path}/:id/options`]: (visit) => Response.json(ceremonies.begin(visit.id, opened(visit).propose(visit.body))),
+    [`POST /${path}/:id/options`]: (visit) =>
+      Response.json(ceremonies.begin(visit.id, opened(visit).propose(visit.body))),
     [`POST /${path}/:id/approve`]: async (visit) => {
       opened(visit);
       await ceremonies.finish(visit.id, visit.body, visit.origin);

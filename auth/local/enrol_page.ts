@@ -67,16 +67,28 @@ export class Enrolment {
 
   #entry({ fingerprint, publicKey, name }: Passkey): Entry {
     const summary = `Enrol the passkey ${JSON.stringify(name)}`;
-    return { event: "enrolment", authority: "local", user: this.user, passkey: fingerprint, public_key: publicKey, summary };
+    return {
+      event: "enrolment",
+      authority: "local",
+      user: this.user,
+      passkey: fingerprint,
+      public_key: publicKey,
+      summary,
+    };
   }
 
   #finish(): Html {
     const passkey = this.#candidate!;
     this.#enrolled = true;
     this.#done.resolve(passkey);
-    return notice("good", "Passkey created", html`
-      It can now approve what agents ask for. Its fingerprint is <code>${passkey.fingerprint}</code>. You can close this page.
-    `);
+    return notice(
+      "good",
+      "Passkey created",
+      html`
+        It can now approve what agents ask for. Its fingerprint is <code>${passkey
+          .fingerprint}</code>. You can close this page.
+      `,
+    );
   }
 
   #view(): Html {

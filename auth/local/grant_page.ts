@@ -42,7 +42,8 @@ function form(grant: Grant, hasPasskey: boolean): Html {
       <dt>Answer by</dt>
       <dd>${moment(grant.expiresAt!)}</dd>
     </dl>
-    ${!hasPasskey && html`<p class="warning">You have no passkey here yet. Run <code>enroll</code> in your terminal first.</p>`}
+    ${!hasPasskey &&
+      html`<p class="warning">You have no passkey here yet. Run <code>enroll</code> in your terminal first.</p>`}
     <form>
       <fieldset><legend>What it may do</legend>${scopes}</fieldset>
       <fieldset class="inline"><legend>For how long</legend>${durations}</fieldset>
@@ -59,14 +60,24 @@ function outcome(grant: Grant): Html {
   const { agent, scopes, id, expiresAt } = grant;
   switch (standingOf(grant)) {
     case "granted":
-      return notice("good", "Access granted", html`
-        <b>${agent}</b> holds <code>${scopes}</code> until ${moment(expiresAt!)}. This link is now used; tell the agent
-        to go on. To end its access sooner, run <code>revoke ${id}</code>.
-      `);
+      return notice(
+        "good",
+        "Access granted",
+        html`
+          <b>${agent}</b> holds <code>${scopes}</code> until ${moment(
+            expiresAt!,
+          )}. This link is now used; tell the agent
+          to go on. To end its access sooner, run <code>revoke ${id}</code>.
+        `,
+      );
     case "declined":
       return notice("plain", "Declined", html`<b>${agent}</b> was given no access. You can close this page.`);
     case "revoked":
-      return notice("plain", "Access revoked", html`This link was used, and <b>${agent}</b> has since lost its access.`);
+      return notice(
+        "plain",
+        "Access revoked",
+        html`This link was used, and <b>${agent}</b> has since lost its access.`,
+      );
     default:
       return notice("plain", "This link has expired", "It allows nothing now. The agent can ask for a new one.");
   }

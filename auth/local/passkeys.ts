@@ -41,7 +41,9 @@ export class Passkeys {
       const passkey = all.find((known) => known.fingerprint === fingerprint);
       if (!passkey) throw new Error(`There is no passkey ${fingerprint}. \`passkeys\` lists them.`);
       if (all.length === 1) {
-        throw new Error("That is the only passkey. Add another with `enroll` first, or start over with `passkeys reset`.");
+        throw new Error(
+          "That is the only passkey. Add another with `enroll` first, or start over with `passkeys reset`.",
+        );
       }
       const summary = `Remove the passkey ${JSON.stringify(passkey.name)}`;
       this.audit.append({ event: "removal", authority: "local", passkey: fingerprint, summary });
@@ -53,7 +55,11 @@ export class Passkeys {
   reset(): number {
     return this.state.transaction(() => {
       const all = this.list();
-      this.audit.append({ event: "reset", authority: "local", summary: `Reset: ${counted(all.length, "passkey")} removed` });
+      this.audit.append({
+        event: "reset",
+        authority: "local",
+        summary: `Reset: ${counted(all.length, "passkey")} removed`,
+      });
       return this.#retire(all, "The passkeys were reset");
     });
   }
@@ -62,7 +68,10 @@ export class Passkeys {
     const gone = passkeys.map(({ fingerprint }) => fingerprint);
     for (const fingerprint of gone) {
       this.state.run("DELETE FROM passkeys WHERE fingerprint = ?", fingerprint);
-      this.state.run("UPDATE confirmations SET status = 'withdrawn' WHERE passkey = ? AND status = 'approved'", fingerprint);
+      this.state.run(
+        "UPDATE confirmations SET status = 'withdrawn' WHERE passkey = ? AND status = 'approved'",
+        fingerprint,
+      );
     }
     const grants = this.grants.live().filter(({ passkey }) => passkey !== null && gone.includes(passkey));
     for (const grant of grants) this.grants.revoke(grant, reason);

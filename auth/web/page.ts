@@ -23,7 +23,12 @@ export function page(title: string, content: Html, script?: "ceremony" | "consol
 }
 
 export function notice(tone: "good" | "plain", heading: string, text: Content): Html {
-  return html`<section class="notice ${tone}" role="status"><h1>${heading}</h1><p>${text}</p></section>`;
+  return html`
+    <section class="notice ${tone}" role="status">
+      <h1>${heading}</h1>
+      <p>${text}</p>
+    </section>
+  `;
 }
 
 export function moment(time: number | string): Html {
@@ -41,7 +46,9 @@ export function table(label: string, headings: Content[], rows: Html[]): Html {
   return html`
     <div class="scroll" role="group" aria-label="${label}" tabindex="0">
       <table>
-        <thead><tr>${headings.map((heading) => html`<th scope="col">${heading}</th>`)}</tr></thead>
+        <thead>
+          <tr>${headings.map((heading) => html`<th scope="col">${heading}</th>`)}</tr>
+        </thead>
         <tbody>${rows}</tbody>
       </table>
     </div>

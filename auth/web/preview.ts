@@ -6,7 +6,10 @@ import { row, table } from "./page.ts";
 
 function showEffect({ tables, uncounted = [], dropped = [], broken = [] }: Effect): Html {
   const rows = tables.map(({ table, deleted, updated, inserted }) =>
-    row([html`<code>${table}</code>`, ...[deleted, updated, inserted].map((n) => n ? html`<b>${counted(n, "row")}</b>` : "–")])
+    row([
+      html`<code>${table}</code>`,
+      ...[deleted, updated, inserted].map((n) => n ? html`<b>${counted(n, "row")}</b>` : "–"),
+    ])
   );
   const notes = [
     ...uncounted.map((name) => html`<li><code>${name}</code> is written too, but its rows cannot be counted.</li>`),
@@ -38,8 +41,18 @@ function showSample({ table: name, columns, rows }: Preview["samples"][number], 
 
 export function showPreview({ effect, where, params, set, samples, copyDays }: Preview): Html {
   const values = [
-    ...params.map((value, i) => html`<dt>Parameter ${i + 1}</dt><dd><code>${value}</code></dd>`),
-    ...set.map(([column, value]) => html`<dt>Set <code>${column}</code></dt><dd><code>${value}</code></dd>`),
+    ...params.map((value, i) =>
+      html`
+        <dt>Parameter ${i + 1}</dt>
+        <dd><code>${value}</code></dd>
+      `
+    ),
+    ...set.map(([column, value]) =>
+      html`
+        <dt>Set <code>${column}</code></dt>
+        <dd><code>${value}</code></dd>
+      `
+    ),
   ];
   const copy = copyDays === null
     ? html`<p class="warning">No copy will be kept. This change cannot be undone.</p>`
@@ -51,7 +64,10 @@ export function showPreview({ effect, where, params, set, samples, copyDays }: P
     `;
   return html`
     ${showEffect(effect)}
-    ${where !== undefined && html`<h2>Rows where</h2><p class="sql"><code>${where}</code></p>`}
+    ${where !== undefined && html`
+      <h2>Rows where</h2>
+      <p class="sql"><code>${where}</code></p>
+    `}
     ${values.length > 0 && html`<dl>${values}</dl>`}
     ${samples.map((sample) => showSample(sample, effect))}
     ${copy}

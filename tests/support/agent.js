@@ -11,7 +11,11 @@ export class Agent {
   /** Resolves to `{value}` or to `{code, link, token, attestation}`, with the reply's `text` either way. */
   async call(name, args = {}, options) {
     const request = { name, arguments: { agentadmit_token: this.token, ...args } };
-    const { content: [{ text }], structuredContent: value, isError } = await this.client.callTool(request, undefined, options);
+    const { content: [{ text }], structuredContent: value, isError } = await this.client.callTool(
+      request,
+      undefined,
+      options,
+    );
     if (!isError) {
       assert.deepEqual(JSON.parse(text), JSON.parse(JSON.stringify(value)));
       this.token = value.access_token ?? this.token;
@@ -50,6 +54,9 @@ export class Agent {
   /** Makes a destructive call that must reach the human. `retry` repeats it with its attestation. */
   async ask(name, args) {
     const reply = await this.refused("confirmation_required", name, args);
-    return { ...reply, retry: (changes) => this.call(name, { ...args, action_attestation_id: reply.attestation, ...changes }) };
+    return {
+      ...reply,
+      retry: (changes) => this.call(name, { ...args, action_attestation_id: reply.attestation, ...changes }),
+    };
   }
 }

@@ -1,6 +1,13 @@
 // A stand-in for the hosted service, on loopback. It keeps state and enforces the documented rules: a confirmation
 // is bound to one call and spent once, a decline holds, and a request that breaks the schema gets a 400.
-const LIMITS = { scope_used: 120, endpoint: 500, method: 20, action_attestation_id: 120, request_digest: 128, action_summary: 200 };
+const LIMITS = {
+  scope_used: 120,
+  endpoint: 500,
+  method: 20,
+  action_attestation_id: 120,
+  request_digest: 128,
+  action_summary: 200,
+};
 const WINDOW_MS = 15 * 60_000;
 
 const newId = (prefix) => prefix + crypto.randomUUID().replaceAll("-", "");
@@ -22,7 +29,10 @@ export class FakeService {
   #pasted = new Map();
   #connections = new Map();
   #actions = new Map();
-  #server = Deno.serve({ hostname: "127.0.0.1", port: 0, onListen() {} }, (request, info) => this.#serve(request, info));
+  #server = Deno.serve(
+    { hostname: "127.0.0.1", port: 0, onListen() {} },
+    (request, info) => this.#serve(request, info),
+  );
   url = `http://127.0.0.1:${this.#server.addr.port}`;
 
   close() {
@@ -39,7 +49,15 @@ export class FakeService {
     if (!scopes.every((scope) => session.allowed_scopes.includes(scope))) throw new Error("beyond allowed_scopes");
     const token = newId("ag_ct_");
     const expires = Date.now() + seconds * 1000;
-    this.#pasted.set(token, { id: newId("conn_"), user: user ?? session.user_id, scopes, expires, ceiling, agent, session });
+    this.#pasted.set(token, {
+      id: newId("conn_"),
+      user: user ?? session.user_id,
+      scopes,
+      expires,
+      ceiling,
+      agent,
+      session,
+    });
     return token;
   }
 
@@ -87,7 +105,10 @@ export class FakeService {
     if (/^audit\/row_\w+\/outcome$/.test(path)) return reply({ outcome_row_id: this.outcomes.push(body.outcome) }, 201);
     const action = this.#actions.get(/^action-sessions\/(\w+)\/owner-link$/.exec(path)?.[1]);
     if (action?.user !== body.app_user_id || !action) return reply({ error: "not_found" }, 404);
-    return reply({ owner_session_url: `${this.url}/owner/${newId("olt_")}`, enrollment_required: !this.hasPasskey }, 201);
+    return reply(
+      { owner_session_url: `${this.url}/owner/${newId("olt_")}`, enrollment_required: !this.hasPasskey },
+      201,
+    );
   }
 
   #exchange({ token, agent_label }) {
@@ -103,7 +124,11 @@ export class FakeService {
       return reply({ error: "invalid_request" }, 400);
     }
     const connection = this.#connections.get(body.token);
-    const dead = !connection ? "invalid_token" : connection.revoked ? "connection_revoked" : connection.expires <= Date.now() && "token_expired";
+    const dead = !connection
+      ? "invalid_token"
+      : connection.revoked
+      ? "connection_revoked"
+      : connection.expires <= Date.now() && "token_expired";
     if (dead) return reply({ active: false, error: dead });
     if (body.scope_used && !connection.scopes.includes(body.scope_used)) {
       return reply({ active: true, error: "insufficient_scope", granted_scopes: connection.scopes });
@@ -133,7 +158,10 @@ export class FakeService {
     const same = [...this.#actions.values()].filter((action) => action.binding === binding);
     const held = same.find(({ holdUntil }) => holdUntil > Date.now());
     if (held) {
-      return { error: "confirmation_declined", declined: { action_session_id: held.id, hold_until: iso(held.holdUntil), scope } };
+      return {
+        error: "confirmation_declined",
+        declined: { action_session_id: held.id, hold_until: iso(held.holdUntil), scope },
+      };
     }
     const presented = same.find(({ id, expires }) => id === action_attestation_id && expires > Date.now());
     if (presented?.status === "confirmed") {
@@ -141,9 +169,14 @@ export class FakeService {
       return { action_confirmation: { action_session_id: presented.id, consumed: true } };
     }
     // Whether the real service reuses an open link is not known, so this takes the harder case: only when it is named.
-    const action = presented?.status === "open"
-      ? presented
-      : { id: newId("asess_"), user: connection.user, binding, summary, status: "open", expires: Date.now() + WINDOW_MS };
+    const action = presented?.status === "open" ? presented : {
+      id: newId("asess_"),
+      user: connection.user,
+      binding,
+      summary,
+      status: "open",
+      expires: Date.now() + WINDOW_MS,
+    };
     this.#actions.set(action.id, action);
     return {
       error: "confirmation_required",

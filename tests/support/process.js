@@ -8,7 +8,11 @@ export const PROGRAM = { executable: Deno.execPath(), entry: new URL("../../main
 export const ENV = { NO_COLOR: "1", AGENTADMIT_CONFIG: "", AGENTADMIT_API_KEY: "", DEMO_DB_PATH: "", DEMO_USER_ID: "" };
 
 export async function run(command, args, options = {}) {
-  const { code, stdout, stderr } = await new Deno.Command(command, { args, ...options, env: { ...ENV, ...options.env } }).output();
+  const { code, stdout, stderr } = await new Deno.Command(command, {
+    args,
+    ...options,
+    env: { ...ENV, ...options.env },
+  }).output();
   const [out, err] = [stdout, stderr].map((bytes) => new TextDecoder().decode(bytes));
   return { code, out, err };
 }
@@ -21,7 +25,12 @@ export function task(args, options) {
 
 /** For `enroll` and `console`, which print a link and keep running. */
 export async function startTask(args) {
-  const child = new Deno.Command(Deno.execPath(), { args: taskArguments(...args), env: ENV, stdout: "piped", stderr: "null" }).spawn();
+  const child = new Deno.Command(Deno.execPath(), {
+    args: taskArguments(...args),
+    env: ENV,
+    stdout: "piped",
+    stderr: "null",
+  }).spawn();
   const reader = child.stdout.getReader();
   const link = new TextDecoder().decode((await reader.read()).value).trim();
   let running = true;
@@ -39,9 +48,13 @@ export async function startTask(args) {
 /** All processes below `pid`, parents first, each with its last argument as `role`. */
 export async function descendants(pid) {
   const { out } = await run("ps", ["-A", "-ww", "-o", "pid=,ppid=,stat=,args="]);
-  const all = out.trim().split("\n").map((line) => line.trim().split(/\s+/)).filter((words) => !words[2].startsWith("Z"));
+  const all = out.trim().split("\n").map((line) => line.trim().split(/\s+/)).filter((words) =>
+    !words[2].startsWith("Z")
+  );
   const below = (parent) =>
-    all.filter((words) => Number(words[1]) === parent).flatMap((words) => [{ pid: Number(words[0]), role: words.at(-1) }, ...below(Number(words[0]))]);
+    all.filter((words) => Number(words[1]) === parent).flatMap((
+      words,
+    ) => [{ pid: Number(words[0]), role: words.at(-1) }, ...below(Number(words[0]))]);
   return below(pid);
 }
 

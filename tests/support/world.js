@@ -73,7 +73,9 @@ export class World extends AsyncDisposableStack {
     const database = this.adopt(new DatabaseClient(PROGRAM), (database) => database.close());
     const { realPath } = await openDatabase(database, config, {});
     const store = this.use(new Store(config.stateDir));
-    const service = this.use(await assemble(database, store, { ...config, database: realPath }, (line) => this.log += line));
+    const service = this.use(
+      await assemble(database, store, { ...config, database: realPath }, (line) => this.log += line),
+    );
     const [near, far] = InMemoryTransport.createLinkedPair();
     await createServer(service).connect(far);
     return await this.#agentOn(near, name, capabilities);
@@ -82,9 +84,17 @@ export class World extends AsyncDisposableStack {
   /** A server in a process of its own, by default with the permissions that `connect` prints. */
   async spawn({ name = "test agent", command = PROGRAM.executable, args, env, cwd = "/" } = {}) {
     args ??= launchArguments(PROGRAM, needsOf(await this.config()), ["serve", "--config", this.configFile]);
-    const transport = new StdioClientTransport({ command, args, cwd, env: { ...Deno.env.toObject(), ...ENV, ...env }, stderr: "pipe" });
+    const transport = new StdioClientTransport({
+      command,
+      args,
+      cwd,
+      env: { ...Deno.env.toObject(), ...ENV, ...env },
+      stderr: "pipe",
+    });
     transport.stderr.on("data", (chunk) => this.log += chunk);
-    const agent = await this.#agentOn(transport, name, {}).catch((error) => assert.fail(`${error.message}\n${this.log}`));
+    const agent = await this.#agentOn(transport, name, {}).catch((error) =>
+      assert.fail(`${error.message}\n${this.log}`)
+    );
     return Object.assign(agent, { pid: transport.pid });
   }
 
@@ -168,9 +178,15 @@ export class World extends AsyncDisposableStack {
       const cells = all("SELECT name FROM pragma_table_info(?)", name).map((column) => quote(column.name))
         .map((cell) => `iif(typeof(${cell}) = 'text', 'T' || hex(${cell}), quote(${cell}))`);
       const key = wr || name === "sqlite_sequence" ? "''" : "_rowid_";
-      return [name, all(`SELECT concat_ws('|', ${key}, ${cells}) AS row FROM ${quote(name)}`).map(({ row }) => row).sort()];
+      return [
+        name,
+        all(`SELECT concat_ws('|', ${key}, ${cells}) AS row FROM ${quote(name)}`).map(({ row }) => row).sort(),
+      ];
     });
-    return { schema: all("SELECT sql FROM sqlite_schema").map(({ sql }) => sql).sort(), rows: Object.fromEntries(rows) };
+    return {
+      schema: all("SELECT sql FROM sqlite_schema").map(({ sql }) => sql).sort(),
+      rows: Object.fromEntries(rows),
+    };
   }
 
   /** Fails if `work` leaves the database different. */
@@ -191,5 +207,7 @@ export function test(name, options, body) {
 }
 
 export function testBoth(name, options, body) {
-  for (const authority of ["local", "hosted"]) test(`${authority}: ${name}`, { ...body && options, authority }, body ?? options);
+  for (const authority of ["local", "hosted"]) {
+    test(`${authority}: ${name}`, { ...body && options, authority }, body ?? options);
+  }
 }

@@ -31,7 +31,9 @@ function show(audit: AuditLog, { agent, tool, verdict, since, until, limit = "10
   if (verdict && !verdicts.includes(verdict)) {
     throw new Error(`--verdict takes allowed, refused or a refusal code.${didYouMean(verdict, verdicts)}`);
   }
-  if (!/^[1-9]\d{0,5}$/.test(limit)) throw new Error("--limit takes a number from 1 to 999999. `audit export` gives all.");
+  if (!/^[1-9]\d{0,5}$/.test(limit)) {
+    throw new Error("--limit takes a number from 1 to 999999. `audit export` gives all.");
+  }
   const found = audit.search({ agent, tool, verdict, since: timeOf(since), until: timeOf(until) }, Number(limit) + 1);
   if (found.length === 0) return print("No record matches.");
   printTable([

@@ -55,7 +55,9 @@ async function dispatch(program: Program, words: string[], load: (from: Override
   if (["--help", "-h", "help"].includes(name)) return printHelp();
   if (name === "--version") return print(`${NAME} ${VERSION}`);
   if (!Object.hasOwn(COMMANDS, name)) {
-    throw new Error(`There is no command ${JSON.stringify(name)}.${didYouMean(name, Object.keys(COMMANDS))} See --help.`);
+    throw new Error(
+      `There is no command ${JSON.stringify(name)}.${didYouMean(name, Object.keys(COMMANDS))} See --help.`,
+    );
   }
   const command = COMMANDS[name]!;
   const { operands, flags } = parse(name, command, args);

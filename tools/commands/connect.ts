@@ -13,13 +13,21 @@ export async function run(invocation: Invocation): Promise<void> {
   // A client hides a server's errors, so find them here.
   await trialStart(invocation, config);
   const env = overrides.user ? { DEMO_USER_ID: overrides.user } : undefined;
-  const entry = { command: program.executable, args: launchArguments(program, needsOf(config), serveWords(overrides)), env };
+  const entry = {
+    command: program.executable,
+    args: launchArguments(program, needsOf(config), serveWords(overrides)),
+    env,
+  };
   const printJson = (value: object): void => writeStdout(JSON.stringify(value, null, 2) + "\n");
 
   if (flags.json) printJson({ mcpServers: { [SERVER]: entry } });
   else {
     const variables = env ? ["--env", `DEMO_USER_ID=${env.DEMO_USER_ID}`] : [];
-    print("Claude Code:", "", shellLine(["claude", "mcp", "add", SERVER, ...variables, "--", entry.command, ...entry.args]));
+    print(
+      "Claude Code:",
+      "",
+      shellLine(["claude", "mcp", "add", SERVER, ...variables, "--", entry.command, ...entry.args]),
+    );
     print("", "Claude Desktop (claude_desktop_config.json) and Cursor (.cursor/mcp.json):", "");
     printJson({ mcpServers: { [SERVER]: entry } });
     print("", "VS Code (.vscode/mcp.json):", "");
@@ -27,5 +35,7 @@ export async function run(invocation: Invocation): Promise<void> {
   }
   if (overrides.apiKey) warn("", "The entry holds no secret. Set AGENTADMIT_API_KEY in the client's environment too.");
   using store = new Store(config.stateDir);
-  if (!config.account && store.passkeys.list().length === 0) warn("", "You have no passkey here yet. Run `enroll` next.");
+  if (!config.account && store.passkeys.list().length === 0) {
+    warn("", "You have no passkey here yet. Run `enroll` next.");
+  }
 }

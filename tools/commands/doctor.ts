@@ -69,7 +69,9 @@ export async function run(invocation: Invocation): Promise<void> {
   }
   if (permissions) {
     print("", "Started as `connect` prints it, each process keeps its open files and pipes, and these permissions:");
-    for (const [role, held] of Object.entries<string[]>(permissions)) print(`  ${role.padEnd(7)} ${held.join(", ") || "none"}`);
+    for (const [role, held] of Object.entries<string[]>(permissions)) {
+      print(`  ${role.padEnd(7)} ${held.join(", ") || "none"}`);
+    }
   }
   if (failures > 0) throw new Error(`\n${counted(failures, "check")} failed.`);
 }

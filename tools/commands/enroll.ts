@@ -21,7 +21,10 @@ async function enrolHosted(service: Service, store: Store): Promise<void> {
     );
   }
   const link = await requestOwnerLink(service, waiting.id, grantOf(waiting.connection)!.user);
-  warn("Open this link yourself, and never give it to an agent. It enrols a passkey and then asks you about:", waiting.summary);
+  warn(
+    "Open this link yourself, and never give it to an agent. It enrols a passkey and then asks you about:",
+    waiting.summary,
+  );
   print(link);
 }
 

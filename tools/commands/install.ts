@@ -16,8 +16,9 @@ export async function run({ program, flags, locate }: Invocation): Promise<void>
   const root = locate(flags.root ?? Deno.env.get("DENO_INSTALL_ROOT") ?? join(homedir(), ".deno"));
   const [source, bundle] = [fileURLToPath(program.entry), join(root, "lib", `${NAME}.js`)];
   Deno.mkdirSync(join(root, "lib"), { recursive: true });
-  if (source.endsWith(".ts")) await deno("bundle", "--minify", "--config", join(source, "../deno.json"), "--output", bundle, source);
-  else Deno.writeFileSync(bundle, Deno.readFileSync(source));
+  if (source.endsWith(".ts")) {
+    await deno("bundle", "--minify", "--config", join(source, "../deno.json"), "--output", bundle, source);
+  } else Deno.writeFileSync(bundle, Deno.readFileSync(source));
 
   // Where the config and the state will be is not known yet. `serve` gives all file access up before it listens.
   const permissions = permissionFlags(program, { read: true, write: true, net: USUAL_HOSTS });

@@ -69,5 +69,7 @@ export function demand(program: Program, needs: Needs, words: string[]): void {
   const [missing] = [...paths("read"), ...paths("write"), ...needs.net.filter((host) => lacks({ name: "net", host }))];
   if (missing === undefined) return;
   const command = shellLine([program.executable, ...launchArguments(program, needs, words)]);
-  throw new Error(`${missing} is outside the permissions that this command was started with. Run this instead:\n${command}`);
+  throw new Error(
+    `${missing} is outside the permissions that this command was started with. Run this instead:\n${command}`,
+  );
 }

@@ -8,7 +8,9 @@ export async function run({ config, operands: [action, fingerprint] }: Invocatio
   if (account) throw new Error("The hosted service holds your passkeys. Manage them on AgentAdmit's own site.");
   using store = new Store(stateDir);
   if (action === "remove" && fingerprint) {
-    return print(`Removed it, and revoked the ${counted(store.passkeys.remove(fingerprint), "grant")} that it approved.`);
+    return print(
+      `Removed it, and revoked the ${counted(store.passkeys.remove(fingerprint), "grant")} that it approved.`,
+    );
   }
   if (action === "reset" && !fingerprint) {
     return print(`Removed every passkey and revoked ${counted(store.passkeys.reset(), "grant")}. Now run \`enroll\`.`);

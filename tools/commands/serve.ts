@@ -14,7 +14,9 @@ import { print, warn } from "./terminal.ts";
 function probesFor({ executable }: Program, config: Config): Setup["probes"] {
   const files = { database: config.database, state: stateFile(config.stateDir), config: config.file };
   return Object.fromEntries([
-    ...Object.entries(files).flatMap(([label, path]) => ["read", "write"].map((name) => [`${name} ${label}`, { name, path }])),
+    ...Object.entries(files).flatMap(([label, path]) =>
+      ["read", "write"].map((name) => [`${name} ${label}`, { name, path }])
+    ),
     ...[...USUAL_HOSTS, ...hostsOf(config)].map((host) => [`net ${host}`, { name: "net", host }]),
     ...["read", "write", "net", "env", "run", "sys", "ffi"].map((name) => [`${name} anything`, { name }]),
     ["env AGENTADMIT_API_KEY", { name: "env", variable: "AGENTADMIT_API_KEY" }],
@@ -26,7 +28,9 @@ function confine(config: Config): void {
   keepOnly("net");
   const needed = hostsOf(config);
   for (const host of USUAL_HOSTS) {
-    if (!needed.some((kept) => kept === host || kept.startsWith(`${host}:`))) Deno.permissions.revokeSync({ name: "net", host });
+    if (!needed.some((kept) => kept === host || kept.startsWith(`${host}:`))) {
+      Deno.permissions.revokeSync({ name: "net", host });
+    }
   }
 }
 
@@ -64,7 +68,9 @@ export async function run(invocation: Invocation): Promise<void> {
     if (flags.permissions) return print(JSON.stringify({ gate: held(probes), ...ready.held }));
 
     await using service = await assemble(database, store, { ...config, database: ready.realPath }, warn);
-    if (Deno.stdin.isTerminal()) warn("Waiting for an MCP client on standard input. `connect` shows how to set one up.");
+    if (Deno.stdin.isTerminal()) {
+      warn("Waiting for an MCP client on standard input. `connect` shows how to set one up.");
+    }
     await serveStdio(service);
   } finally {
     await database.close();

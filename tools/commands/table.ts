@@ -59,7 +59,10 @@ export const COMMANDS: Record<string, Command> = {
   "restore": {
     about: "List the kept copies of removed and overwritten rows, or put one back",
     operands: ["[ID]", 1],
-    flags: { sql: "Print the copy as SQL and change nothing", purge: "Erase the copy, or with the ID `all` every copy" },
+    flags: {
+      sql: "Print the copy as SQL and change nothing",
+      purge: "Erase the copy, or with the ID `all` every copy",
+    },
     load: () => import("./restore.ts"),
   },
   "doctor": { about: "Check the set-up and show each process's permissions", load: () => import("./doctor.ts") },
