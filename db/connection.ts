@@ -1,4 +1,4 @@
-import { constants, DatabaseSync, type SQLInputValue, type StatementSync } from "node:sqlite";
+import { constants, DatabaseSync, type SQLInputValue, type SQLOutputValue, type StatementSync } from "node:sqlite";
 import { addFunctions } from "./functions.ts";
 import { Rejection } from "./rejection.ts";
 
@@ -19,12 +19,20 @@ export interface Access {
 /** Returns an objection, or nothing to allow. It must not throw: that hangs the runtime. */
 export type Judge = (access: Access) => string | undefined;
 
-/** An open database, with bounded memory and an authorizer that callers take turns to drive. */
+export type Row = SQLOutputValue[];
+
+/**
+ * An open database, with bounded memory and an authorizer that callers take turns to drive.
+ *
+ * Rows are read through `first` and `each`. The driver's `iterate()` ends in silence when SQLite fails, so that part
+ * of a result looks like all of it, and its `all()` hangs when a function throws.
+ */
 export class Connection {
   readonly #db: DatabaseSync;
   readonly #kept = new Map<string, StatementSync>();
   #judge?: Judge;
   #objection?: string;
+  #visit?: (row: Row) => boolean | void;
 
   constructor(path: string, busyMilliseconds: number) {
     // The owner's views and triggers may write "text" for 'text'. An agent's SQL is checked apart, in sql_text.ts.
@@ -32,6 +40,8 @@ export class Connection {
     Object.assign((db as DatabaseSync & { limits: object }).limits, { attach: 0, length: MAX_VALUE_BYTES });
     db.exec(`PRAGMA hard_heap_limit = ${MAX_HEAP_BYTES}; PRAGMA query_only = ON`);
     addFunctions(db);
+    const options = { varargs: true, useBigIntArguments: true, directOnly: true };
+    db.function("visit_row", options, (...row) => this.#visit?.(row) === false ? 1 : 0);
     db.setAuthorizer((action, subject, detail, _database, via) => {
       const objection = this.#judge?.({ action, subject: subject ?? "", detail, via });
       this.#objection ??= objection;
@@ -81,13 +91,32 @@ export class Connection {
     return this.#kept.get(sql)!;
   }
 
-  /** Rows as objects, for reading the schema. `all()` is avoided everywhere: it hangs when a function throws. */
+  /** Rows as objects, for reading the schema, which calls no function. */
   records<T>(sql: string, ...params: SQLInputValue[]): T[] {
-    return [...this.#db.prepare(sql).iterate(...params)] as T[];
+    return this.#db.prepare(sql).all(...params) as T[];
   }
 
-  rows<T extends unknown[]>(sql: string, ...params: SQLInputValue[]): IteratorObject<T> {
-    return Iterator.from(this.prepare(sql).iterate(...params) as Iterable<unknown> as Iterable<T>);
+  first<T extends Row>(sql: string, ...params: SQLInputValue[]): T | undefined {
+    return this.prepare(sql).get(...params) as unknown as T | undefined;
+  }
+
+  /** Hands `visit` each row of a SELECT that has `width` columns, until it returns false. */
+  each<T extends Row>(
+    { sql, width, values = [], offset = 0 }: { sql: string; width: number; values?: SQLInputValue[]; offset?: number },
+    visit: (row: T) => boolean | void,
+  ): void {
+    const cells = Array.from({ length: width }, (_, i) => `c${i}`);
+    this.#visit = visit as (row: Row) => boolean | void;
+    try {
+      // The OFFSET, even of 0, keeps SQLite from merging the two queries, which could change the order of the rows.
+      this.first(
+        `WITH [the query](${cells}) AS (${sql})
+         SELECT 1 FROM (SELECT * FROM [the query] LIMIT -1 OFFSET ${offset}) WHERE visit_row(${cells})`,
+        ...values,
+      );
+    } finally {
+      this.#visit = undefined;
+    }
   }
 
   exec(sql: string): void {

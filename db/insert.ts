@@ -1,4 +1,4 @@
-import { constants, type SQLOutputValue } from "node:sqlite";
+import { constants } from "node:sqlite";
 import type { Effect, Jobs, Value } from "./protocol.ts";
 import { reachOf } from "./reach.ts";
 import { Rejection } from "./rejection.ts";
@@ -29,10 +29,8 @@ export function insertRow(view: View, job: Jobs["insert"]): { result: Insertion;
   const insert = `INSERT ${reach.replaces ? "OR ABORT " : ""}${into}`;
   const key = schema.primaryKey(table);
   const returning = table.withoutRowid ? ` RETURNING ${key.map(quoteName)}` : "";
-  const [returned = []] = [
-    ...connection.rows<SQLOutputValue[]>(insert + returning, ...Object.values(job.data).map(fromJson)),
-  ];
-  const [changes, rowid] = [...connection.rows<[bigint, bigint]>("SELECT changes(), last_insert_rowid()")][0]!;
+  const returned = connection.first(insert + returning, ...Object.values(job.data).map(fromJson)) ?? [];
+  const [changes, rowid] = connection.first<[bigint, bigint]>("SELECT changes(), last_insert_rowid()")!;
   if (changes === 0n) {
     throw new Rejection(
       "sql_error",

@@ -12,7 +12,7 @@ export function childrenAtRisk(schema: Schema, written: string[]): string[] {
 /** Rows that point at a missing parent. Real databases often have some, so compare before with after. */
 export function countOrphans(connection: Connection, tables: string[]): number {
   return tables.reduce((sum, table) => {
-    const [row] = connection.rows(`SELECT count(*) FROM pragma_foreign_key_check(${quoteText(table)}, 'main')`);
+    const row = connection.first(`SELECT count(*) FROM pragma_foreign_key_check(${quoteText(table)}, 'main')`);
     return sum + Number(row![0]);
   }, 0);
 }
@@ -20,5 +20,7 @@ export function countOrphans(connection: Connection, tables: string[]): number {
 /** AUTOINCREMENT counters by table, as decimal text. */
 export function readSequences(connection: Connection): Map<string, string> {
   const exists = connection.records("SELECT 1 FROM main.sqlite_schema WHERE name = 'sqlite_sequence'").length > 0;
-  return new Map(exists ? connection.rows<[string, string]>("SELECT name, quote(seq) FROM main.sqlite_sequence") : []);
+  const sql = "SELECT name, quote(seq) AS seq FROM main.sqlite_sequence";
+  const counters = exists ? connection.records<{ name: string; seq: string }>(sql) : [];
+  return new Map(counters.map(({ name, seq }) => [name, seq]));
 }

@@ -43,47 +43,45 @@ export class Journal {
   }
 
   /** In key order. Call it after the statement has run. */
-  *differences(): Generator<Difference> {
+  eachDifference(visit: (difference: Difference) => void): void {
     const journal = this.#name;
     const slots = this.#slots.map((slot) => `j.${slot}`);
-    const [key, before] = [literalsOf(slots.slice(0, this.#keySlots.length)), literalsOf(slots)];
-    const order = `ORDER BY ${this.#keySlots.map((slot) => `j.${slot}`)}`;
+    const keySlots = slots.slice(0, this.#keySlots.length);
+    const [key, before] = [literalsOf(keySlots), literalsOf(slots)];
     if (this.method === "dropped") {
-      return yield* this.connection.rows<Difference>(`SELECT ${key}, ${before}, NULL, 0 FROM ${journal} AS j ${order}`);
+      const sql = `SELECT ${key}, ${before}, NULL, 0 FROM ${journal} AS j ORDER BY ${keySlots}`;
+      return this.connection.each({ sql, width: 4 }, visit);
     }
     const now = this.#of("t");
     if (this.method === "virtual") {
       this.connection.exec(`INSERT OR IGNORE INTO ${journal} (op, c0) SELECT 'i', ${now[0]} FROM ${this.#table} AS t`);
     }
     const moved = this.#keySlots.map((_, i) => `j.moved${i}`);
-    const rows = this.connection.rows<[...Difference, bigint]>(`
-      SELECT ${key}, iif(j.op <> 'i', ${before}), iif(${now[0]} IS NOT NULL, ${literalsOf(now)}),
+    const sql = `
+      SELECT j.op, ${key}, iif(j.op <> 'i', ${before}), iif(${now[0]} IS NOT NULL, ${literalsOf(now)}),
         j.moved0 IS NOT NULL
           AND EXISTS (SELECT 1 FROM ${journal} WHERE op = 'i' AND ${sameKey(this.shape, this.#slots, moved)})
-          AND EXISTS (SELECT 1 FROM ${this.#table} AS t WHERE ${sameKey(this.shape, now, moved)}),
-        j.op = 'u'
-      FROM ${journal} AS j LEFT JOIN ${this.#table} AS t ON ${sameKey(this.shape, now, slots)} ${order}`);
-    // A row written with the values it had still counts. Otherwise a timestamp trigger's effect would follow the clock.
-    for (const row of rows) if (row[1] !== row[2] || row[4]) yield row as unknown as Difference;
+          AND EXISTS (SELECT 1 FROM ${this.#table} AS t WHERE ${sameKey(this.shape, now, moved)})
+      FROM ${journal} AS j LEFT JOIN ${this.#table} AS t ON ${sameKey(this.shape, now, slots)} ORDER BY ${keySlots}`;
+    this.connection.each<[string, ...Difference]>({ sql, width: 5 }, ([op, ...row]) => {
+      // A row written with the values it had still counts, or a timestamp trigger's effect would follow the clock.
+      if (row[1] !== row[2] || op === "u") visit(row);
+    });
   }
 
-  /** One row of `differences()` column by column, for a person to read. */
+  /** The row of one `Difference` column by column, for a person to read. */
   glance(key: string, side: "before" | "after"): string[] {
-    const [source, cells] = side === "before" ? ["", this.#slots.map((slot) => `j.${slot}`)] : [
-      `JOIN ${this.#table} AS t ON ${
-        sameKey(this.shape, this.#of("t"), this.#keySlots.map((slot, i) => `coalesce(j.moved${i}, j.${slot})`))
-      }`,
-      this.#of("t"),
-    ];
-    const short = cells.map((cell) =>
-      `iif(length(${cell}) > 80, quote(substr(${cell}, 1, 80)) || '…', quote(${cell}))`
-    );
-    const [row = []] = this.connection.rows<string[]>(
-      `SELECT ${short} FROM ${this.#name} AS j ${source} WHERE (${
-        this.#keySlots.map((slot) => `j.${slot}`)
-      }) = (${key})`,
-    );
-    return row;
+    const inJournal = (slots: string[]): string[] => slots.map((slot) => `j.${slot}`);
+    const keyNow = this.#keySlots.map((slot, i) => `coalesce(j.moved${i}, j.${slot})`);
+    const [join, cells] = side === "before"
+      ? ["", inJournal(this.#slots)]
+      : [`JOIN ${this.#table} AS t ON ${sameKey(this.shape, this.#of("t"), keyNow)}`, this.#of("t")];
+    const short = (cell: string): string =>
+      `iif(length(${cell}) > 80, quote(substr(${cell}, 1, 80)) || '…', quote(${cell}))`;
+    const sql = `SELECT ${cells.map(short)} FROM ${this.#name} AS j ${join} WHERE (${
+      inJournal(this.#keySlots)
+    }) = (${key})`;
+    return this.connection.first<string[]>(sql) ?? [];
   }
 
   discard(): void {
@@ -101,16 +99,13 @@ export class Journal {
     const at = (row: string): string => sameKey(this.shape, this.#slots, this.#of(row));
     // Not OR IGNORE: the conflict rule of the statement that fires a trigger would overrule it.
     const unseen = (row: string): string => `NOT EXISTS (SELECT 1 FROM ${journal} WHERE ${at(row)})`;
+    const [old, newKey] = [this.#of("old"), this.#of("new").slice(0, this.#keySlots.length)];
     const remember = (op: string): string =>
-      `WHEN ${unseen("old")} BEGIN INSERT INTO ${journal} (op, ${this.#slots}) VALUES ('${op}', ${
-        this.#of("old")
-      }); END`;
-    const newKey = this.#of("new").slice(0, this.#keySlots.length);
+      `WHEN ${unseen("old")} BEGIN INSERT INTO ${journal} (op, ${this.#slots}) VALUES ('${op}', ${old}); END`;
     const arrive = `UPDATE ${journal} SET op = 'u' WHERE op = '?' AND ${at("new")};
       INSERT INTO ${journal} (op, ${this.#keySlots}) SELECT 'i', ${newKey} WHERE ${unseen("new")};`;
-    const move = `UPDATE ${journal} SET ${newKey.map((value, i) => `moved${i} = ${value}`)} WHERE ${
-      at("old")
-    } AND NOT (${at("new")});`;
+    const destination = newKey.map((value, i) => `moved${i} = ${value}`);
+    const move = `UPDATE ${journal} SET ${destination} WHERE ${at("old")} AND NOT (${at("new")});`;
     const bodies = {
       "BEFORE DELETE": remember("?"),
       "BEFORE UPDATE": remember("u"),

@@ -16,10 +16,8 @@ function count(view: View, table: Table, cap: number): Count {
   // A view can take for ever to yield even one row.
   if (table.kind === "view") return { rows: null };
   try {
-    const [row] = view.connection.rows(
-      `SELECT count(*) FROM (SELECT 1 FROM ${quoteName(table.name)} LIMIT ${cap + 1})`,
-    );
-    const rows = Number(row![0]);
+    const sql = `SELECT count(*) FROM (SELECT 1 FROM ${quoteName(table.name)} LIMIT ${cap + 1})`;
+    const rows = Number(view.connection.first(sql)![0]);
     return rows > cap ? { rows: cap, at_least: true } : { rows };
   } catch (error) {
     // Its module is an extension that is not loaded here, which is no reason to fail the other tables.

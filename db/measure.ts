@@ -53,12 +53,9 @@ export function measure(
   const [removed, overwritten, written] = [copy("removed"), copy("overwritten"), copy("written")];
   const hashed = batch("", (text) => fingerprint.update(text));
 
-  for (const [key, before, after, moved] of journal.differences()) {
+  journal.eachDifference(([key, before, after, moved]) => {
     if (after !== null) written.add(`(${after})`);
-    if (before === null) {
-      effect.inserted++;
-      continue;
-    }
+    if (before === null) return void effect.inserted++;
     (after === null ? removed : overwritten).add(`(${before})`);
     hashed.add(after === null ? `-${before}\n` : `~${overwrites ? before : key}\n`);
     // A row whose key changed shows as one gone and one new, but a person calls that an update.
@@ -66,7 +63,7 @@ export function measure(
     effect[survives ? "updated" : "deleted"]++;
     if (survives && after === null) effect.inserted--;
     if (sampled.length < SAMPLE_ROWS) sampled.push({ key, after: survives });
-  }
+  });
   for (const pending of [removed, overwritten, written, hashed]) pending.end();
 
   const sample = (isShown: (column: string) => boolean): Sample => {

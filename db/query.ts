@@ -1,4 +1,5 @@
 import type { SQLOutputValue } from "node:sqlite";
+import type { Row } from "./connection.ts";
 import type { Jobs, Setup, Value } from "./protocol.ts";
 import { guardReads, READS_ONLY } from "./read_guard.ts";
 import { Rejection } from "./rejection.ts";
@@ -7,23 +8,9 @@ import { jsonBytes, toJson, toJsonWithin } from "./values.ts";
 import type { View } from "./view.ts";
 
 export type Page = { columns: string[]; rows: Value[][]; truncated: boolean; next_offset?: number };
-type Row = SQLOutputValue[];
 
-/**
- * The driver cuts text at its first NUL, so such text crosses as a JSON string, as does text that looks like one.
- * The OFFSET also keeps SQLite from merging the queries, which would evaluate random() once for each mention.
- */
-function wrap(sql: string, width: number, offset: number): string {
-  const names = Array.from({ length: width }, (_, i) => `c${i}`);
-  const cells = names.map((c) =>
-    `iif(typeof(${c}) = 'text' AND (unicode(${c}) = 34 OR instr(${c}, char(0))), json_quote(${c} || ''), ${c})`
-  );
-  return `WITH [the query](${names}) AS (${sql}) SELECT ${cells} FROM (SELECT * FROM [the query] LIMIT -1 OFFSET ${offset})`;
-}
-
-function unwrap(row: Row): Row {
-  return row.map((cell) => typeof cell === "string" && cell[0] === '"' ? JSON.parse(cell) : cell);
-}
+/** The most that SQLite passes to a function, which is how rows are read. */
+const MAX_COLUMNS = 1000;
 
 function rawSize(cell: SQLOutputValue): number {
   return typeof cell === "string" || cell instanceof Uint8Array ? cell.length : 0;
@@ -41,35 +28,46 @@ function cutToFit(row: Row, room: number): Value[] {
   throw new Rejection("invalid_arguments", "One row of this result does not fit in a reply. Select fewer columns.");
 }
 
-function fillPage(columns: string[], source: Iterable<Row>, offset: number, limits: Setup): Page {
-  const rows: Value[][] = [];
-  let room = limits.maxBytes - jsonBytes({ columns, rows, truncated: true, next_offset: offset + limits.maxRows });
-  if (room < 0) {
-    throw new Rejection("invalid_arguments", "The column names alone do not fit in a reply. Shorten them with AS.");
+/** `add` returns false once the page is full. */
+function startPage(columns: string[], offset: number, limits: Setup): { page: Page; add(row: Row): boolean } {
+  const page: Page = { columns, rows: [], truncated: false };
+  const { rows } = page;
+  let room = limits.maxBytes - jsonBytes({ ...page, next_offset: offset + limits.maxRows });
+  if (room < 0 || columns.length > MAX_COLUMNS) {
+    throw new Rejection(
+      "invalid_arguments",
+      "The columns alone do not fit in a reply. Select fewer, or name them with AS.",
+    );
   }
-  for (const row of source) {
+  const add = (row: Row): boolean => {
     const whole = row.reduce((sum: number, cell) => sum + rawSize(cell), 0) < room ? row.map(toJson) : undefined;
     const size = whole ? jsonBytes(whole) + 1 : Infinity;
     if (rows.length === limits.maxRows || (size > room && rows.length > 0)) {
-      return { columns, rows, truncated: true, next_offset: offset + rows.length };
+      Object.assign(page, { truncated: true, next_offset: offset + rows.length });
+      return false;
     }
     rows.push(whole && size <= room ? whole : cutToFit(row, room));
     room -= size;
-  }
-  return { columns, rows, truncated: false };
+    return true;
+  };
+  return { page, add };
 }
 
 export function runQuery(view: View, { sql, params, offset }: Jobs["query"], limits: Setup): Page {
   const { connection } = view;
   const query = parseStatement(sql, params);
+  const { text, strict, words: [verb], values } = query;
   return guardReads(view, query, undefined, () => {
-    if (query.strict !== query.text) connection.prepare(query.strict);
-    const columns = connection.prepare(query.text).columns().map(({ name }) => name);
+    if (strict !== text) connection.prepare(strict);
+    const statement = connection.prepare(text);
+    const columns = statement.columns().map(({ name }) => name);
     // VACUUM is the one statement that tells the authorizer nothing. Unlike every read, it has no columns.
     if (columns.length === 0) throw new Rejection("not_permitted", READS_ONLY);
-    const rows = query.words[0] === "pragma" || query.words[0] === "explain"
-      ? connection.rows<Row>(query.text, ...query.values).drop(offset)
-      : connection.rows<Row>(wrap(query.text, columns.length, offset), ...query.values).map(unwrap);
-    return fillPage(columns, rows, offset, limits);
+    const { page, add } = startPage(columns, offset, limits);
+    // These two cannot be nested in another query.
+    if (verb === "pragma" || verb === "explain") {
+      (statement.all(...values) as unknown as Row[]).slice(offset).every(add);
+    } else connection.each({ sql: text, width: columns.length, values, offset }, add);
+    return page;
   });
 }

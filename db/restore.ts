@@ -44,7 +44,7 @@ function checkSchema(schema: Schema, { tables, dropped }: Manifest): void {
 /** Takes out the rows that the change wrote, provided that they are still exactly as it left them. */
 function removeWritten(connection: Connection, shape: Shape, rows: string): void {
   const [table, kept] = [inTable(shape), inValues(shape)];
-  const [altered] = connection.rows(`
+  const altered = connection.first(`
     SELECT 1 FROM (VALUES ${rows}) AS v LEFT JOIN ${quoteName(shape.table)} AS t ON ${sameKey(shape, table, kept)}
     WHERE ${literalsOf(table)} <> ${literalsOf(kept)}`);
   if (altered) throw new Error(`rows of ${JSON.stringify(shape.table)} were changed or removed since`);

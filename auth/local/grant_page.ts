@@ -10,10 +10,11 @@ import { Problem, type Routes } from "../web/site.ts";
 import type { Ceremonies, Proposal } from "./ceremony.ts";
 import { BUTTONS, decisionRoutes } from "./decision.ts";
 
+const SCOPE = "Choose at least one of the listed things to allow.";
 const CEILING = "The call limit is a whole number above zero, or empty for none.";
 const choices = z.object({
   agent: z.string().trim().optional(),
-  scopes: z.array(z.enum(SCOPE_NAMES), "Choose at least one thing to allow.").min(1),
+  scopes: z.array(z.enum(SCOPE_NAMES, SCOPE), SCOPE).min(1, SCOPE),
   duration: z.enum(Object.keys(DURATIONS) as (keyof typeof DURATIONS)[], "Choose how long."),
   ceiling: z.union([z.literal(""), z.coerce.number().int(CEILING).positive(CEILING)], CEILING).default(""),
 });
@@ -60,16 +61,11 @@ function outcome(grant: Grant): Html {
   const { agent, scopes, id, expiresAt } = grant;
   switch (standingOf(grant)) {
     case "granted":
-      return notice(
-        "good",
-        "Access granted",
-        html`
-          <b>${agent}</b> holds <code>${scopes}</code> until ${moment(
-            expiresAt!,
-          )}. This link is now used; tell the agent
-          to go on. To end its access sooner, run <code>revoke ${id}</code>.
-        `,
-      );
+      return notice("good", "Access granted", [
+        html`<b>${agent}</b> holds <code>${scopes}</code> until ${moment(expiresAt!)}.`,
+        " This link is now used; tell the agent to go on. ",
+        html`To end its access sooner, run <code>revoke ${id}</code>.`,
+      ]);
     case "declined":
       return notice("plain", "Declined", html`<b>${agent}</b> was given no access. You can close this page.`);
     case "revoked":

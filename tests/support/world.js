@@ -81,9 +81,15 @@ export class World extends AsyncDisposableStack {
     return await this.#agentOn(near, name, capabilities);
   }
 
-  /** A server in a process of its own, by default with the permissions that `connect` prints. */
-  async spawn({ name = "test agent", command = PROGRAM.executable, args, env, cwd = "/" } = {}) {
-    args ??= launchArguments(PROGRAM, needsOf(await this.config()), ["serve", "--config", this.configFile]);
+  /** The command line that `connect` prints. */
+  async launch() {
+    const words = ["serve", "--config", this.configFile];
+    return [PROGRAM.executable, ...launchArguments(PROGRAM, needsOf(await this.config()), words)];
+  }
+
+  /** A server in a process of its own. */
+  async spawn({ name = "test agent", command, args, env, cwd = "/" } = {}) {
+    if (!command) [command, ...args] = await this.launch();
     const transport = new StdioClientTransport({
       command,
       args,
@@ -164,13 +170,13 @@ export class World extends AsyncDisposableStack {
 
   column(sql) {
     using db = this.open();
-    return [...db.prepare(sql).iterate()].map((row) => Object.values(row)[0]);
+    return db.prepare(sql).all().map((row) => Object.values(row)[0]);
   }
 
   /** Every definition, and every row with its row id, types and bytes. */
   dump() {
     using db = this.open();
-    const all = (sql, ...params) => [...db.prepare(sql).iterate(...params)];
+    const all = (sql, ...params) => db.prepare(sql).all(...params);
     const quote = (name) => `"${name.replaceAll('"', '""')}"`;
     const tables = all("SELECT name, wr FROM pragma_table_list WHERE schema = 'main' AND type IN ('table', 'virtual')")
       .filter(({ name }) => !name.endsWith("_schema"));
