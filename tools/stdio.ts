@@ -8,6 +8,8 @@ const MAX_MESSAGE_LENGTH = 4_000_000;
 /** Calls that were piped in just before the end of input get this long to finish. */
 const GRACE_MS = 100;
 
+type Message = Parameters<Transport["send"]>[0];
+
 function send(message: object): void {
   try {
     writeStdout(JSON.stringify(message) + "\n");
@@ -21,7 +23,7 @@ function reject(id: unknown, code: number, message: string): void {
   send({ jsonrpc: "2.0", id: typeof id === "string" || typeof id === "number" ? id : null, error: { code, message } });
 }
 
-function receive(transport: Transport, line: string, cut: boolean): void {
+function receive(deliver: (message: Message) => boolean, line: string, cut: boolean): void {
   if (cut) {
     // Only the two ends of the line were kept. Clients put the id before the parameters or after them.
     const id = /^[^[]*?"id":\s*(\d+|"[\w-]*")(?=.*"params")|"id":\s*(\d+|"[\w-]*")[^{}]*\}\s*$/.exec(line);
@@ -36,8 +38,9 @@ function receive(transport: Transport, line: string, cut: boolean): void {
   } catch {
     return reject(null, -32700, "The line is not JSON. Send one JSON-RPC message on each line.");
   }
-  if (message?.jsonrpc === "2.0") transport.onmessage?.(message);
-  else reject(message?.id, -32600, "The line is not one JSON-RPC 2.0 message.");
+  if (!deliver(message) && !message?.result && !message?.error) {
+    reject(message?.id, -32600, "The line is not one JSON-RPC 2.0 message.");
+  }
 }
 
 /** Resolves when the input ends or the process is asked to stop, with every call under way cancelled. */
@@ -49,8 +52,16 @@ export async function serveStdio(service: Service): Promise<void> {
   };
   const server = createServer(service);
   await server.connect(transport);
+  // The SDK reports a message that it cannot read to this handler, at once, and would leave its sender waiting.
+  let faults = 0;
+  server.onerror = () => faults++;
+  const deliver = (message: Message): boolean => {
+    const before = faults;
+    transport.onmessage!(message);
+    return faults === before;
+  };
   await Promise.race([
-    readLines(Deno.stdin.readable, (line, cut) => receive(transport, line, cut), MAX_MESSAGE_LENGTH),
+    readLines(Deno.stdin.readable, (line, cut) => receive(deliver, line, cut), MAX_MESSAGE_LENGTH),
     new Promise<void>((stop) =>
       (["SIGINT", "SIGTERM"] as const).forEach((signal) => Deno.addSignalListener(signal, stop))
     ),

@@ -29,18 +29,22 @@ export const SHOP = `
   CREATE TABLE secret(token TEXT); INSERT INTO secret VALUES ('s1');`;
 
 export class World extends AsyncDisposableStack {
-  folder = Deno.realPathSync(Deno.makeTempDirSync({ prefix: "ddm test " }));
-  database = `${this.folder}/data.db`;
-  configFile = `${this.folder}/agentadmit.yaml`;
-  stateDir = `${this.folder}/state`;
   passkey = new Passkey();
   /** What the servers wrote to stderr. */
   log = "";
 
+  constructor(within) {
+    super();
+    this.folder = Deno.realPathSync(Deno.makeTempDirSync({ dir: within, prefix: "ddm test " }));
+    this.database = `${this.folder}/data.db`;
+    this.configFile = `${this.folder}/agentadmit.yaml`;
+    this.stateDir = `${this.folder}/state`;
+    this.defer(() => Deno.removeSync(this.folder, { recursive: true }));
+  }
+
   /** `sql` is added to the `base` schema, and `settings` to the config. */
-  static async create({ authority = "local", base = SHOP, sql = "", settings = {}, prepared = true } = {}) {
-    const world = new World();
-    world.defer(() => Deno.removeSync(world.folder, { recursive: true }));
+  static async create({ authority = "local", base = SHOP, sql = "", settings = {}, prepared = true, within } = {}) {
+    const world = new World(within);
     world.exec(base + sql);
     if (authority === "hosted") world.service = world.adopt(new FakeService(), (service) => service.close());
     world.configure(settings);
