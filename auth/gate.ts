@@ -4,7 +4,6 @@ import type { Call } from "./call.ts";
 import { Confirmer } from "./confirm.ts";
 import { digestOf } from "./digest.ts";
 import { explainInvitation, explainVerdict } from "./explain.ts";
-import { attribution, standingOf } from "./grants.ts";
 import { Passage } from "./passage.ts";
 import { type Answer, type Refusal, refuse } from "./refusal.ts";
 import { CONFIRMED_SCOPE } from "./scopes.ts";
@@ -71,11 +70,6 @@ export class Gate {
       entry.summary = action.summary;
       if (action.sql && !action.summary.includes(action.sql)) entry.sql = redact(action.sql);
     }
-
-    // Only to name the caller in a record of refusal. Nothing is allowed on the strength of it.
-    const known = call.token ? this.store.grants.byToken(call.token) : undefined;
-    if (known) Object.assign(entry, attribution(known), { database: this.settings.database });
-    passage.vouched = known !== undefined && standingOf(known) === "granted";
 
     if (this.#inFlight.size >= MAX_CALLS_IN_FLIGHT) {
       return refuse("busy", `${MAX_CALLS_IN_FLIGHT} calls are under way already. Wait for them, then call again.`);

@@ -1,7 +1,7 @@
 import type { Entry } from "./audit/record.ts";
 import type { Authority, Granted, Question, Verdict } from "./authority.ts";
 import type { Call, Clearance } from "./call.ts";
-import { attribution } from "./grants.ts";
+import { attribution, standingOf } from "./grants.ts";
 import type { Answer, RefusalCode } from "./refusal.ts";
 import type { Store } from "./store.ts";
 
@@ -14,8 +14,6 @@ export class Passage {
   readonly started = performance.now();
   /** The token that the authority is asked about: the caller's own, or the one that it was exchanged for. */
   token = "";
-  /** Whether the caller is known to hold a live grant. */
-  vouched = false;
   #granted?: Granted;
 
   constructor(
@@ -36,7 +34,6 @@ export class Passage {
       return { kind: "dead", reason: "it was granted for another database" };
     }
     Object.assign(this.entry, attribution(verdict.grant));
-    this.vouched = true;
     if (about.scope && !verdict.scopes.includes(about.scope)) return { kind: "lacks_scope", scopes: verdict.scopes };
     return this.#granted = verdict;
   }
@@ -71,12 +68,13 @@ export class Passage {
       : FAILURES.includes(answer.code)
       ? "failed"
       : "refused";
+    const vouched = this.entry.connection !== undefined || this.#attribute();
     const entry: Entry = { ...this.entry, verdict: answer.ok ? "allowed" : answer.code, outcome };
     const receipt = this.#granted?.receipt;
     if (receipt && outcome !== "unknown" && (entry.scope === "db:write" || entry.confirmation)) {
       this.authority.report(receipt, answer.ok ? "executed" : "failed");
     }
-    if (!this.vouched) return audit.appendForStranger({ ...entry, sql: undefined });
+    if (!vouched) return audit.appendForStranger({ ...entry, sql: undefined });
     state.quickTransaction(() => {
       if (outcome === "failed" || outcome === "refused") {
         if (entry.undo_id) copies.discard(entry.undo_id);
@@ -85,5 +83,12 @@ export class Passage {
       if (entry.undo_id && answer.ok) copies.mark(entry.undo_id, "kept");
       audit.append(entry);
     });
+  }
+
+  /** Names a caller whom the authority has not vouched for, if the token is known. Returns whether its grant is live. */
+  #attribute(): boolean {
+    const known = this.store.grants.byToken(this.token || (this.call.token ?? ""));
+    if (known) Object.assign(this.entry, attribution(known), { database: this.database });
+    return known !== undefined && standingOf(known) === "granted";
   }
 }

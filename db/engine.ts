@@ -3,6 +3,7 @@ import { applyChange, rehearseChange } from "./change.ts";
 import { Connection } from "./connection.ts";
 import { describeTable } from "./describe.ts";
 import { explainError, isBusy } from "./errors.ts";
+import { collectEvery } from "./heap.ts";
 import { insertRow } from "./insert.ts";
 import { lineSplitter, writeStdout } from "./lines.ts";
 import { listTables } from "./list.ts";
@@ -94,6 +95,7 @@ export function runEngine(): void {
     return writeStdout(frame(0, "ready", failure("database_unavailable", `Cannot serve ${setup.path}: ${cause}`)));
   }
   writeStdout(frame(0, "ready", { ok: true, value: opened.ready }));
+  const worked = collectEvery(1000);
   for (const { id, body } of inbox) {
     const gate: Gate = {
       keep: (part) => writeStdout(frame(id, "kept", part)),
@@ -103,6 +105,7 @@ export function runEngine(): void {
       },
     };
     writeStdout(frame(id, "done", answer(JSON.parse(body), opened.catalog, setup, gate)));
+    worked(1 + body.length / 1000);
   }
   opened.catalog.connection.close();
 }

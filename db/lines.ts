@@ -39,7 +39,14 @@ export async function readLines(
   limit?: number,
 ): Promise<void> {
   const push = lineSplitter(onLine, limit);
-  for await (const chunk of stream) push(chunk);
+  // One buffer, passed back and forth. Iterating the stream would allocate 64 kB for each message.
+  const reader = stream.getReader({ mode: "byob" });
+  for (let buffer = new ArrayBuffer(65536);;) {
+    const { value, done } = await reader.read(new Uint8Array(buffer));
+    if (done) return;
+    push(value);
+    buffer = value.buffer;
+  }
 }
 
 export function writeStdout(text: string): void {

@@ -1,5 +1,6 @@
 /** MCP on standard input and output. Unlike the SDK's transport, it bounds a message and answers a malformed one. */
 import { setTimeout as sleep } from "node:timers/promises";
+import { collectEvery } from "../db/heap.ts";
 import { readLines, writeStdout } from "../db/lines.ts";
 import type { Service } from "./assemble.ts";
 import { createServer, type Transport } from "./server.ts";
@@ -52,11 +53,13 @@ export async function serveStdio(service: Service): Promise<void> {
   };
   const server = createServer(service);
   await server.connect(transport);
+  const worked = collectEvery(2000);
   // The SDK reports a message that it cannot read to this handler, at once, and would leave its sender waiting.
   let faults = 0;
   server.onerror = () => faults++;
   const deliver = (message: Message): boolean => {
     const before = faults;
+    worked();
     transport.onmessage!(message);
     return faults === before;
   };

@@ -6,6 +6,7 @@ import { describeEffect } from "../../auth/effect.ts";
 import { REFUSAL_CODES } from "../../auth/refusal.ts";
 import { Store } from "../../auth/store.ts";
 import { counted } from "../../auth/text.ts";
+import { collectEvery } from "../../db/heap.ts";
 import { didYouMean } from "../../db/nearest.ts";
 import type { Invocation } from "./invocation.ts";
 import { print, printStream, printTable, warn } from "./terminal.ts";
@@ -51,9 +52,20 @@ function show(audit: AuditLog, { agent, tool, verdict, since, until, limit = "10
   if (found.length > Number(limit)) warn(`These are the latest ${limit}. Raise --limit for more.`);
 }
 
+async function* inLittleMemory(lines: Iterable<string> | AsyncIterable<string>): AsyncGenerator<string> {
+  const worked = collectEvery(20_000);
+  for await (const line of lines) {
+    yield line;
+    worked();
+  }
+}
+
 async function verify(lines: Iterable<string> | AsyncIterable<string>, { head, key }: Flags): Promise<void> {
   if (head && !/^[0-9a-f]{64}$/.test(head)) throw new Error("--head takes the 64 digits that `audit verify` printed.");
-  const finding = await verifyChain(lines, { head, passkeys: key?.split(",").map((text) => text.trim()) });
+  const finding = await verifyChain(inLittleMemory(lines), {
+    head,
+    passkeys: key?.split(",").map((text) => text.trim()),
+  });
   if (!finding.ok) throw new Error(`${finding.problem} Do not rely on this chain; compare it with an earlier export.`);
   const { passkeys, signed, unsigned } = finding;
   print(
