@@ -123,7 +123,7 @@ class Keeper {
     if (!this.#announced) {
       // Grants are bound to the real path, so later engines must not follow a link that has since been moved.
       this.setup = { ...this.setup, path: answer.value.realPath };
-      answer.value.held.keeper = held(this.setup.probes);
+      answer.value.held = { keeper: held(this.setup.probes), ...answer.value.held };
       writeStdout(frame(0, "ready", answer));
       this.#announced = true;
     }

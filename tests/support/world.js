@@ -35,7 +35,7 @@ export class World extends AsyncDisposableStack {
 
   constructor(within) {
     super();
-    this.folder = Deno.realPathSync(Deno.makeTempDirSync({ dir: within, prefix: "ddm test " }));
+    this.folder = Deno.realPathSync(Deno.makeTempDirSync({ dir: within, prefix: "my shop " }));
     this.database = `${this.folder}/data.db`;
     this.configFile = `${this.folder}/agentadmit.yaml`;
     this.stateDir = `${this.folder}/state`;

@@ -10,7 +10,7 @@ import { serviceFor } from "./owner.ts";
 import { print } from "./terminal.ts";
 import { type Permissions, trialStart } from "./trial_start.ts";
 
-/** The first with SQLite's limits and authorizer, and the one that is tested. */
+/** The oldest that has been tested. */
 const MINIMUM_DENO = "2.9";
 
 function checkDeno(): string {
