@@ -17,7 +17,10 @@ function assertNames(page, names) {
 test("every tool, argument and refusal code is documented", async (world) => {
   const { tools } = await (await world.connect()).client.listTools();
   assertNames("README.md", tools.map(({ name }) => name));
-  assertNames("docs/tools.md", tools.flatMap(({ name, inputSchema }) => [name, ...Object.keys(inputSchema.properties)]));
+  assertNames(
+    "docs/tools.md",
+    tools.flatMap(({ name, inputSchema }) => [name, ...Object.keys(inputSchema.properties)]),
+  );
   assertNames("docs/tools.md", [...REFUSAL_CODES]);
 });
 
@@ -40,7 +43,9 @@ Deno.test("every test that the security page cites exists", () => {
 });
 
 Deno.test("every link between pages leads somewhere", () => {
-  const pages = [...Deno.readDirSync(`${ROOT}docs`)].map(({ name }) => `docs/${name}`).filter((name) => name.endsWith(".md"));
+  const pages = [...Deno.readDirSync(`${ROOT}docs`)].map(({ name }) => `docs/${name}`).filter((name) =>
+    name.endsWith(".md")
+  );
   for (const page of ["README.md", ...pages]) {
     for (const [, target] of read(page).matchAll(/\]\((?!http)([^)#]+)/g)) {
       assert.ok(existsSync(`${ROOT}${page.replace(/[^/]*$/, "")}${target}`), `${page}: ${target}`);
