@@ -19,8 +19,10 @@ export async function run(command, args, options = {}) {
 
 export const taskArguments = (...args) => ["task", "--quiet", "--config", `${ROOT}deno.json`, ...args];
 
-export function task(args, options) {
-  return run(Deno.execPath(), taskArguments(...args), options);
+export function task(args, options = {}) {
+  // `deno task` keeps the INIT_CWD of the task that runs the tests.
+  const env = { INIT_CWD: options.cwd ?? Deno.cwd(), ...options.env };
+  return run(Deno.execPath(), taskArguments(...args), { ...options, env });
 }
 
 /** For `enroll` and `console`, which print a link and keep running. */
