@@ -102,7 +102,11 @@ async function readYaml(file: string): Promise<object | undefined> {
 function explain(issue: z.core.$ZodIssue): string {
   const where = issue.path.join(".");
   if (issue.code === "invalid_type" && issue.message.startsWith("Invalid input")) {
-    const kinds: Record<string, string> = { int: "a whole number", object: "a set of `key: value` lines" };
+    const kinds: Record<string, string> = {
+      number: "a number, with no quotes or unit",
+      int: "a whole number",
+      object: "a set of `key: value` lines",
+    };
     return `${where} must be ${kinds[issue.expected] ?? `a ${issue.expected}`}`;
   }
   if (issue.code !== "unrecognized_keys") return `${where} ${issue.message}`;

@@ -85,7 +85,7 @@ export class Passage {
     });
   }
 
-  /** Names a caller whom the authority has not vouched for, if the token is known. Returns whether its grant is live. */
+  /** Names a caller that the authority did not vouch for, if its token is known. Returns whether its grant is live. */
   #attribute(): boolean {
     const known = this.store.grants.byToken(this.token || (this.call.token ?? ""));
     if (known) Object.assign(this.entry, attribution(known), { database: this.database });

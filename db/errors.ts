@@ -5,6 +5,8 @@ import { Rejection } from "./rejection.ts";
 import { fold, namesIn } from "./sql_text.ts";
 import type { View } from "./view.ts";
 
+const UNWRITABLE = /^(attempt to write a readonly|table \S+ may not be (modified|dropped|altered)|cannot modify )/;
+
 export function isBusy(error: unknown): boolean {
   return error instanceof Error && /^database (table |schema )?is locked/.test(error.message);
 }
@@ -42,11 +44,7 @@ export function explainError(error: unknown, job: Job, view: View | undefined): 
     return failure("busy", "Another program has the database locked. Nothing was changed. Call again shortly.");
   }
   const message = (error as Error).message.replace(/ in .* at offset \d+$/s, "").slice(0, 500);
-  if (
-    /^(attempt to write a readonly|table \S+ may not be (modified|dropped|altered)|cannot modify .* because)/.test(
-      message,
-    )
-  ) {
+  if (UNWRITABLE.test(message)) {
     return failure(
       "not_permitted",
       job.op === "query" ? READS_ONLY : "The database file is read-only. Ask the owner to make the change.",

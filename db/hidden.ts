@@ -68,9 +68,8 @@ export class Hidden {
       throw new Rejection(
         "database_unavailable",
         "The server's settings no longer fit the database. Ask the owner to run `doctor`.",
-        `hide names ${JSON.stringify(name)}, which is no table or table.column there.${
-          didYouMean(name, known)
-        } Correct it in the config.`,
+        `hide names ${JSON.stringify(name)}, which is no table or table.column there.` +
+          `${didYouMean(name, known)} Correct it in the config.`,
       );
     }
     // A search, or a join inside a view, reaches every column at once.

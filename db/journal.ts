@@ -9,7 +9,7 @@ import { quoteName } from "./sql_text.ts";
  */
 export type Method = "triggers" | "triggers and copy" | "virtual" | "dropped";
 
-/** One row that the statement touched, as SQL literals. It has no `before` if it is new, and no `after` if it is gone. */
+/** One row that the statement touched, as SQL literals. A new one has no `before`, and one that is gone no `after`. */
 export type Difference = [key: string, before: string | null, after: string | null, movedToNewKey: bigint];
 
 /**
@@ -78,9 +78,8 @@ export class Journal {
       : [`JOIN ${this.#table} AS t ON ${sameKey(this.shape, this.#of("t"), keyNow)}`, this.#of("t")];
     const short = (cell: string): string =>
       `iif(length(${cell}) > 80, quote(substr(${cell}, 1, 80)) || '…', quote(${cell}))`;
-    const sql = `SELECT ${cells.map(short)} FROM ${this.#name} AS j ${join} WHERE (${
-      inJournal(this.#keySlots)
-    }) = (${key})`;
+    const sql = `SELECT ${cells.map(short)} FROM ${this.#name} AS j ${join}
+      WHERE (${inJournal(this.#keySlots)}) = (${key})`;
     return this.connection.first<string[]>(sql) ?? [];
   }
 

@@ -38,9 +38,8 @@ export function reachOf(view: View, sql: string): Reach {
     return readsHidden ? BEYOND_REACH : undefined;
   }, () => connection.prepare(sql));
 
-  const fired = schema.definitions.filter(({ type, name }) => type === "trigger" && triggers.has(fold(name))).map((
-    { sql },
-  ) => sql);
+  const fired = schema.definitions.filter(({ type, name }) => type === "trigger" && triggers.has(fold(name)))
+    .map(({ sql }) => sql);
   if (fired.some((sql) => hidden.appearsIn(sql))) throw new Rejection("not_permitted", BEYOND_REACH);
   const definitions = [...[...written.keys()].map(({ sql }) => sql), ...fired];
   return { written, concealed, definitions, replaces: definitions.some(usesReplace) };

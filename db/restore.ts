@@ -50,11 +50,9 @@ function removeWritten(connection: Connection, shape: Shape, rows: string): void
   if (altered) throw new Error(`rows of ${JSON.stringify(shape.table)} were changed or removed since`);
   const key = (cells: string[]): string[] => cells.slice(0, shape.key.length);
   const collated = key(table).map((cell, i) => shape.key[i] ? `${cell} COLLATE "${shape.key[i]}"` : cell);
-  connection.exec(
-    `DELETE FROM ${quoteName(shape.table)} AS t WHERE (${collated}) IN (SELECT ${
-      key(kept)
-    } FROM (VALUES ${rows}) AS v)`,
-  );
+  connection.exec(`
+    DELETE FROM ${quoteName(shape.table)} AS t
+    WHERE (${collated}) IN (SELECT ${key(kept)} FROM (VALUES ${rows}) AS v)`);
 }
 
 function sequenceReset({ table, before }: Manifest["sequences"][number]): string {

@@ -50,11 +50,8 @@ export class Schema {
     const sqlOf = new Map(
       this.definitions.filter(({ type }) => type !== "trigger").map(({ name, sql }) => [name, sql]),
     );
-    for (
-      const { name, type, wr } of connection.records<{ name: string; type: Table["kind"]; wr: number }>(
-        "PRAGMA main.table_list",
-      )
-    ) {
+    type Listed = { name: string; type: Table["kind"]; wr: number };
+    for (const { name, type, wr } of connection.records<Listed>("PRAGMA main.table_list")) {
       const sql = sqlOf.get(name);
       if (sql) this.#tables.set(fold(name), { name, kind: type, withoutRowid: wr === 1, sql });
     }

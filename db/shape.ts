@@ -52,7 +52,6 @@ export function shapeOf(connection: Connection, schema: Schema, table: Table): S
 /** SQL that is true where two rows, given as one expression for each column, have the same key. */
 export function sameKey({ key }: Shape, left: string[], right: string[]): string {
   // The plus drops the right side's affinity, which could keep SQLite from using the left side's index.
-  return key.map((collation, i) => `${left[i]} = +${right[i]}${collation ? ` COLLATE "${collation}"` : ""}`).join(
-    " AND ",
-  );
+  return key.map((collation, i) => `${left[i]} = +${right[i]}${collation ? ` COLLATE "${collation}"` : ""}`)
+    .join(" AND ");
 }

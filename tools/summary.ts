@@ -4,7 +4,7 @@
  */
 import type { Effect, Preview } from "../auth/effect.ts";
 import { brief, counted } from "../auth/text.ts";
-import type { Change, TableEffect } from "../db/protocol.ts";
+import type { Change, SchemaObject, TableEffect } from "../db/protocol.ts";
 
 /** The hosted service shows and binds no more. */
 const LIMIT = 200;
@@ -20,10 +20,14 @@ export function endWith(lead: string, text: string): string {
   return `${lead} ${brief(text.replace(/\s*\n\s*/g, " "), LIMIT - lead.length - 1)}`.trim();
 }
 
+function introOf({ params }: { params: unknown[] }): string {
+  return params.length > 0 ? " Where (params not shown)" : " Where";
+}
+
 function endWithPredicate(lead: string, change: Change): string {
   if (change.kind === "drop") return lead;
   // Not `endWith`: a line break inside a quoted value matters here.
-  const start = `${lead} ${change.params.length > 0 ? "Where (params not shown)" : "Where"}`;
+  const start = lead + introOf(change);
   return `${start} ${brief(change.where, LIMIT - start.length - 1)}`;
 }
 
@@ -42,59 +46,48 @@ function clausesOf({ table, deleted, updated, inserted }: TableEffect): string[]
   ].filter((clause) => clause !== false);
 }
 
-/** The rest of the effect, as fully as it can be told and then ever more briefly. Totals are never dropped. */
+function lump(tables: TableEffect[]): string[] {
+  if (tables.length === 0) return [];
+  const deleted = tables.reduce((sum, table) => sum + table.deleted, 0);
+  const written = tables.reduce((sum, table) => sum + table.updated + table.inserted, 0);
+  const sums = [deleted > 0 && `delete ${counted(deleted, "row")}`, written > 0 && `write ${counted(written, "row")}`];
+  return [`${sums.filter(Boolean).join(" and ")} in ${counted(tables.length, "more table")}`];
+}
+
+/** The rest of the effect, as fully as it can be told and then ever more briefly. */
 function* sideEffects(rest: TableEffect[], { uncounted = [], dropped = [], broken = [] }: Effect): Generator<string[]> {
-  const kinds = [["write", "search or virtual table", uncounted], ["drop", "object", dropped], [
-    "break",
-    "object",
-    broken,
-  ]] as const;
-  const named = kinds.filter(([, , items]) => items.length > 0).map(([verb, , items]) =>
-    `${verb} ${
-      items.map((item) => typeof item === "string" ? nameOf(item) : `${item.type} ${nameOf(item.name)}`).join(", ")
-    }`
-  );
-  const tallied = kinds.filter(([, , items]) => items.length > 0).map(([verb, noun, items]) =>
-    `${verb} ${counted(items.length, noun)}`
-  );
+  const label = ({ type, name }: SchemaObject): string => `${type} ${nameOf(name)}`;
+  const objects = [
+    { verb: "write", noun: "virtual table", names: uncounted.map(nameOf) },
+    { verb: "drop", noun: "object", names: dropped.map(label) },
+    { verb: "break", noun: "object", names: broken.map(label) },
+  ].filter(({ names }) => names.length > 0);
   const size = ({ deleted, updated, inserted }: TableEffect): number => deleted + updated + inserted;
   const tables = rest.filter((table) => size(table) > 0).sort((a, b) => b.deleted - a.deleted || size(b) - size(a));
-  yield [...tables.flatMap(clausesOf), ...named];
+
+  yield [...tables.flatMap(clausesOf), ...objects.map(({ verb, names }) => `${verb} ${names.join(", ")}`)];
+  const tallies = objects.map(({ verb, noun, names }) => `${verb} ${counted(names.length, noun)}`);
   for (let shown = Math.min(tables.length, 5); shown >= 0; shown--) {
-    const others = tables.slice(shown);
-    const total = (of: (table: TableEffect) => number): number => others.reduce((sum, table) => sum + of(table), 0);
-    const [deleted, changed] = [total(({ deleted }) => deleted), total(({ updated, inserted }) => updated + inserted)];
-    const sums = [
-      deleted > 0 && `delete ${counted(deleted, "row")}`,
-      changed > 0 && `write ${counted(changed, "row")}`,
-    ];
-    const lump = others.length > 0
-      ? [`${sums.filter(Boolean).join(" and ")} in ${counted(others.length, "more table")}`]
-      : [];
-    yield [...tables.slice(0, shown).flatMap(clausesOf), ...lump, ...tallied];
+    yield [...tables.slice(0, shown).flatMap(clausesOf), ...lump(tables.slice(shown)), ...tallies];
   }
 }
 
 export function summarizeRehearsed(change: Change, { effect, set, copyDays }: Preview): string {
   const [target, ...others] = effect.tables as [TableEffect, ...TableEffect[]];
   const name = nameOf(target.table);
+  const columns = brief(set.map(([column]) => nameOf(column)).join(", "), 30);
   const lead = {
     delete: `Delete ${counted(target.deleted, "row")} from ${name}`,
-    update: `Update ${counted(target.updated, "row")} in ${name} (set ${
-      brief(set.map(([column]) => nameOf(column)).join(", "), 30)
-    })`,
+    update: `Update ${counted(target.updated, "row")} in ${name} (set ${columns})`,
     drop: `Drop table ${name} with its ${counted(target.deleted, "row")}`,
   }[change.kind];
   const rest = [{ ...target, [change.kind === "update" ? "updated" : "deleted"]: 0 }, ...others];
-  const copy = copyDays === null ? "NO COPY is kept." : `Copy kept ${counted(copyDays, "day")}.`;
-  const room = change.kind === "drop" ? LIMIT : LIMIT - ROOM_FOR_PREDICATE - (change.params.length > 0 ? 25 : 6);
-  let told = "";
-  for (const clauses of sideEffects(rest, effect)) {
-    told = [lead, ...clauses].join("; ");
-    if (told.length + copy.length + 2 <= room) break;
-  }
-  return endWithPredicate(
-    `${brief(told, room + ROOM_FOR_PREDICATE - copy.length - 4).slice(0, LIMIT - copy.length - 2)}. ${copy}`,
-    change,
-  );
+  const copy = copyDays === null ? ". NO COPY is kept." : `. Copy kept ${counted(copyDays, "day")}.`;
+
+  // The effect is shortened to leave the predicate some room, but at its briefest it takes that room too.
+  const room = LIMIT - copy.length - (change.kind === "drop" ? 0 : `${introOf(change)} …`.length);
+  const wanted = change.kind === "drop" ? 0 : Math.min(change.where.length, ROOM_FOR_PREDICATE);
+  const tellings = [...sideEffects(rest, effect)].map((clauses) => [lead, ...clauses].join("; "));
+  const told = tellings.find(({ length }) => length <= room - wanted) ?? brief(tellings.at(-1)!, room);
+  return endWithPredicate(told + copy, change);
 }

@@ -18,7 +18,7 @@ type Exchanged = Awaited<ReturnType<Authority["exchange"]>>;
 export class HostedAuthority implements Authority {
   readonly name = "hosted";
   readonly pollMilliseconds = 2000;
-  private readonly service: Service;
+  readonly #service: Service;
   readonly #exchanges = new Map<string, Promise<Exchanged>>();
   readonly #reports = new Set<Promise<unknown>>();
   #invitation?: { answer: Promise<Invitation | Unavailable>; until: number };
@@ -28,7 +28,7 @@ export class HostedAuthority implements Authority {
     private readonly store: Store,
     private readonly owner: { user: string; database: string },
   ) {
-    this.service = new Service(account);
+    this.#service = new Service(account);
   }
 
   async invite(): Promise<Invitation | Unavailable> {
@@ -90,7 +90,7 @@ export class HostedAuthority implements Authority {
   }
 
   report(receipt: string, outcome: "executed" | "failed"): void {
-    const sent = this.service.post(`audit/${encodeURIComponent(receipt)}/outcome`, { outcome });
+    const sent = this.#service.post(`audit/${encodeURIComponent(receipt)}/outcome`, { outcome });
     this.#reports.add(sent);
     sent.finally(() => this.#reports.delete(sent));
   }
@@ -101,7 +101,7 @@ export class HostedAuthority implements Authority {
 
   async #put(question: Question, signal: AbortSignal): Promise<ReturnType<typeof replies.readVerifyReply>> {
     if (!replies.ACCESS_TOKEN.test(question.token)) return { kind: "dead", reason: "it is not an AgentAdmit token" };
-    const reply = await this.service.verify({
+    const reply = await this.#service.verify({
       token: question.token,
       scope_used: question.scope,
       method: "TOOL",
@@ -114,7 +114,7 @@ export class HostedAuthority implements Authority {
   }
 
   async #openSession(): Promise<Invitation | Unavailable> {
-    const reply = await this.service.postToApp("consent-sessions", {
+    const reply = await this.#service.postToApp("consent-sessions", {
       user_id: this.owner.user,
       allowed_scopes: SCOPE_NAMES,
       recommended_scopes: ["db:read"],
@@ -129,7 +129,7 @@ export class HostedAuthority implements Authority {
   }
 
   async #exchange(token: string, agent: string): Promise<{ kind: "token"; token: string } | Dead | Unavailable> {
-    const reply = await this.service.exchange({ token, agent_label: agent });
+    const reply = await this.#service.exchange({ token, agent_label: agent });
     if (!reply.ok) {
       const rejected = reply.status !== undefined && reply.status >= 400 && reply.status < 500 && reply.status !== 429;
       if (!rejected) return { kind: "unavailable", reason: reply.reason };
@@ -144,7 +144,7 @@ export class HostedAuthority implements Authority {
 
   async #checkConsent(): Promise<{ granted: boolean } | undefined> {
     const body = { app_user_id: this.owner.user, caller_class: "external_agent" };
-    const reply = await this.service.post("consent/check", body);
+    const reply = await this.#service.post("consent/check", body);
     return reply.ok ? replies.consent.safeParse(reply.body).data : undefined;
   }
 

@@ -17,7 +17,7 @@ const DEAD = {
 export class LocalAuthority implements Authority {
   readonly name = "local";
   readonly pollMilliseconds = 200;
-  private readonly site: Site;
+  readonly #site: Site;
   #offeredToken = "";
 
   constructor(
@@ -25,7 +25,7 @@ export class LocalAuthority implements Authority {
     private readonly owner: { user: string; database: string },
     listening: Listening,
   ) {
-    this.site = new Site(approvalRoutes(store), listening);
+    this.#site = new Site(approvalRoutes(store), listening);
   }
 
   /** Calls share one open request, so that the human is not handed a pile of links. */
@@ -41,7 +41,7 @@ export class LocalAuthority implements Authority {
       });
       grant = grants.byToken(token)!;
     }
-    const link = this.site.link(`/grant/${grant.id}`);
+    const link = this.#site.link(`/grant/${grant.id}`);
     return Promise.resolve({
       kind: "invitation",
       link,
@@ -66,7 +66,7 @@ export class LocalAuthority implements Authority {
   report(): void {}
 
   close(): Promise<void> {
-    return this.site.close();
+    return this.#site.close();
   }
 
   #decide(question: Question): Verdict {
@@ -75,7 +75,7 @@ export class LocalAuthority implements Authority {
     if (grant?.authority !== "local") return { kind: "dead", reason: "it is not known here" };
     if (grant.database !== this.owner.database) return { kind: "dead", reason: "it was granted for another database" };
     const standing = standingOf(grant);
-    if (standing === "pending") return { kind: "pending", link: this.site.link(`/grant/${grant.id}`) };
+    if (standing === "pending") return { kind: "pending", link: this.#site.link(`/grant/${grant.id}`) };
     if (standing !== "granted") return { kind: "dead", reason: DEAD[standing] };
 
     const scopes = grant.scopes.split(" ");
@@ -95,7 +95,7 @@ export class LocalAuthority implements Authority {
       .find((known) => known.digest === digest && known.summary === summary && isCurrent(known));
     if (earlier?.status === "declined") return { kind: "declined", until: earlier.expiresAt };
     const open = earlier ?? { id: randomId("confirm_"), expiresAt: Date.now() + WINDOW_MS };
-    const link = this.site.link(`/confirm/${open.id}`);
+    const link = this.#site.link(`/confirm/${open.id}`);
     return { kind: "confirm", id: open.id, link, expiresAt: open.expiresAt, needsPasskey: false };
   }
 }

@@ -26,8 +26,6 @@ export async function run(invocation: Invocation): Promise<void> {
   if (kept.length === 0) return print(`No rows are kept in ${config.stateDir}.`);
   printTable([
     ["ID", "STATUS", "KEPT UNTIL", "AGENT", "DATABASE", "CHANGE"],
-    ...kept.map((
-      { id, status, expiresAt, agent, database, summary },
-    ) => [id, status, utc(expiresAt), agent, database, summary]),
+    ...kept.map((copy) => [copy.id, copy.status, utc(copy.expiresAt), copy.agent, copy.database, copy.summary]),
   ]);
 }

@@ -4,7 +4,7 @@ import { launchArguments, needsOf, serveWords } from "./launch.ts";
 
 export type Permissions = Record<"gate" | "keeper" | "engine", string[]>;
 
-/** Starts the real server as a client would, and returns what its processes say they hold. Throws if it cannot start. */
+/** Starts the server as a client would, and returns what its processes say they hold. Throws if it cannot start. */
 export async function trialStart({ program, overrides }: Invocation, config: Config): Promise<Permissions> {
   const args = launchArguments(program, needsOf(config), [...serveWords(overrides), "--permissions"]);
   const { success, stdout, stderr } = await new Deno.Command(program.executable, {
