@@ -5,7 +5,7 @@ import type { Scope } from "./scopes.ts";
 export interface Question {
   token: string;
   tool: string;
-  /** Without a scope the answer says only whether the token is live, and no confirmation is staged. */
+  /** Without a scope the answer says only whether the token is live, and no confirmation is staged or spent. */
   scope?: Scope;
   digest: string;
   summary: string;
@@ -44,8 +44,8 @@ export type Invitation = { kind: "invitation"; link: string; token?: string; nee
 /** Whoever knows what the human has allowed. It only answers: the gate decides what follows from an answer. */
 export interface Authority {
   readonly name: "hosted" | "local";
-  /** How often a call may ask whether the human has decided. */
-  readonly pollMilliseconds: number;
+  /** Milliseconds before a waiting call asks whether the human has decided, when it has asked `polls` times. */
+  pollDelay(polls: number): number;
   invite(agent: string): Promise<Invitation | Unavailable>;
   /** Trades a one-time token for a lasting one. Any other token comes back as it is. */
   exchange(token: string, agent: string): Promise<{ kind: "token"; token: string } | Dead | Unavailable>;

@@ -42,6 +42,8 @@ export interface Plan {
   /** Hashes of the rows that will change, and of the definitions involved. */
   rows: string;
   schema: string;
+  /** Equal for two spellings of one action, even if rows were edited or hung below its own in between. */
+  aim: string;
   /** Changes exactly those rows, or nothing. */
   run(clearance: Clearance): Promise<Answer<object>>;
 }

@@ -10,13 +10,13 @@ import type { Passage } from "./passage.ts";
 import { type Answer, type Refusal, refuse } from "./refusal.ts";
 import { CONFIRMED_SCOPE as scope } from "./scopes.ts";
 import type { Store } from "./store.ts";
-import { redact } from "./text.ts";
 import { Turns } from "./turns.ts";
 
 const MAX_TURN_WAIT_MS = 20_000;
+const TOO_LATE = refuse("busy", "Your earlier destructive calls took too long, so this one never ran. Call again.");
 
 /** What identifies a rehearsed call, to the authority and to the gate's memory of earlier ones. */
-type Request = Pick<Confirmation, "connection" | "tool" | "digest" | "summary" | "argumentsKey" | "rowsKey">;
+type Request = Pick<Confirmation, "connection" | "tool" | "digest" | "summary" | "argumentsKey" | "aimKey">;
 
 interface Attempt {
   answer: Answer<object>;
@@ -37,20 +37,20 @@ export class Confirmer {
   }
 
   async pass(passage: Passage, action: DestructiveAction): Promise<Answer<object>> {
+    const argumentsKey = passage.entry.digest!;
+    const rehearse = (): Promise<Attempt> => this.#attempt(passage, action, argumentsKey);
     // One at a time for each agent: two spellings sent together must not both get a link.
-    const attempt = await this.#turns.take(passage.token, () => this.#attempt(passage, action));
-    return attempt.open && !attempt.open.confirm.needsPasskey ? await this.#wait(passage, attempt) : attempt.answer;
+    const attempt = await this.#turns.take(
+      passage.token,
+      async () => performance.now() - passage.started > MAX_TURN_WAIT_MS ? { answer: TOO_LATE } : await rehearse(),
+    );
+    if (!attempt.open || attempt.open.confirm.needsPasskey) return attempt.answer;
+    return await this.#wait(passage, attempt, rehearse);
   }
 
-  async #attempt(passage: Passage, action: DestructiveAction): Promise<Attempt> {
-    const { entry, call } = passage;
-    if (performance.now() - passage.started > MAX_TURN_WAIT_MS) {
-      return {
-        answer: refuse("busy", "Your earlier destructive calls took too long, so this one never ran. Call again."),
-      };
-    }
-    const argumentsKey = entry.digest!;
-    const verdict = await passage.verify({ digest: argumentsKey, summary: action.summary });
+  async #attempt(passage: Passage, action: DestructiveAction, argumentsKey: string): Promise<Attempt> {
+    const { entry, call: { tool, attestation } } = passage;
+    const verdict = await passage.verify({ digest: argumentsKey, summary: action.summary, attestation });
     if (verdict.kind !== "granted") return { answer: explainVerdict(verdict, scope) };
     const missing = [scope, action.alsoNeeds].filter((needed) => needed && !verdict.scopes.includes(needed));
     if (missing.length > 0) {
@@ -60,24 +60,25 @@ export class Confirmer {
     const rehearsal = await action.rehearse(passage.clearance);
     if (!rehearsal.ok) return { answer: rehearsal };
     const plan = rehearsal.value;
-    // Keyed, so that whoever sees a digest cannot test guesses about the rows against it.
-    const rowsKey = createHmac("sha256", this.#secret).update(plan.rows).digest("hex");
-    const { tool } = call;
-    const digest = digestOf({ tool, arguments: action.args, database: entry.database, schema: plan.schema, rowsKey });
-    const request = { connection: verdict.grant.id, tool, digest, summary: plan.summary, argumentsKey, rowsKey };
-    entry.digest = digest;
-    entry.summary = plan.summary;
-    if (action.sql && !plan.summary.includes(action.sql)) entry.sql = redact(action.sql);
+    const [rows, aimKey] = [this.#keyed(plan.rows), this.#keyed(plan.aim)];
+    const digest = digestOf({ tool, arguments: action.args, database: entry.database, schema: plan.schema, rows });
+    const request = { connection: verdict.grant.id, tool, digest, summary: plan.summary, argumentsKey, aimKey };
+    passage.describe(digest, plan.summary, action.sql);
 
     const objection = await this.#objection(passage, request);
-    return objection ? { answer: objection } : await this.#ask(passage, request, plan, call.attestation);
+    return objection ? { answer: objection } : await this.#ask(passage, request, plan, attestation);
+  }
+
+  /** So that whoever sees a digest cannot test guesses about the rows against it. */
+  #keyed(hash: string): string {
+    return createHmac("sha256", this.#secret).update(hash).digest("hex");
   }
 
   /** What the human has already been asked about these arguments or these rows can stand in the way. */
   async #objection(passage: Passage, request: Request): Promise<Refusal | undefined> {
     const { confirmations } = this.store;
     const related = confirmations.unsettled(request.connection)
-      .filter(({ argumentsKey, rowsKey }) => argumentsKey === request.argumentsKey || rowsKey === request.rowsKey);
+      .filter(({ argumentsKey, aimKey }) => argumentsKey === request.argumentsKey || aimKey === request.aimKey);
     const held = related.find((earlier) => earlier.status === "declined" && isCurrent(earlier));
     if (held) return explainVerdict({ kind: "declined", until: held.expiresAt }, scope);
 
@@ -107,7 +108,7 @@ export class Confirmer {
     if (verdict.kind === "declined") this.#hold(passage, request, verdict);
     if (verdict.kind !== "confirm") return { answer: explainVerdict(verdict, scope) };
 
-    const why = attestation ? whyNotAccepted(confirmations.byId(attestation), request.digest) : "";
+    const why = attestation ? whyNotAccepted(confirmations.byId(attestation), request.digest, verdict.id) : "";
     const { id, link, expiresAt } = verdict;
     confirmations.add({ ...request, id, link, expiresAt, preview: JSON.stringify(plan.preview) });
     return { answer: explainConfirm(verdict, plan.summary, why), open: { confirm: verdict, request, plan } };
@@ -135,10 +136,10 @@ export class Confirmer {
   /** Makes a decline that only the authority knew of hold for every spelling. */
   #hold({ entry }: Passage, request: Request, { until }: Declined): void {
     const { state, confirmations, audit } = this.store;
-    const { connection, tool, digest, summary, argumentsKey, rowsKey } = request;
+    const { connection, tool, digest, summary, argumentsKey, aimKey } = request;
     const { authority, user, agent, database } = entry;
     state.transaction(() => {
-      const known = { connection, tool, digest, summary, argumentsKey, rowsKey };
+      const known = { connection, tool, digest, summary, argumentsKey, aimKey };
       confirmations.add({ ...known, id: randomId("hold_"), link: "", preview: null, expiresAt: until });
       confirmations.settle(request, "declined", until);
       audit.append({ event: "decline", authority, user, connection, agent, database, tool, scope, digest, summary });
@@ -146,7 +147,7 @@ export class Confirmer {
   }
 
   /** Where the client can show the link itself, the call stays open for a while in case the human decides at once. */
-  async #wait(passage: Passage, first: Attempt): Promise<Answer<object>> {
+  async #wait(passage: Passage, first: Attempt, rehearse: () => Promise<Attempt>): Promise<Answer<object>> {
     const { offer, signal } = passage.call;
     const left = Math.floor(passage.started + this.waitSeconds * 1000 - performance.now());
     if (!offer || left <= 0) return first.answer;
@@ -158,10 +159,12 @@ export class Confirmer {
 
     let attempt = first;
     try {
-      while (attempt.open?.confirm.id === confirm.id) {
-        const slept = await sleep(this.authority.pollMilliseconds, true, { signal: waiting }).catch(() => false);
+      for (let polls = 0; attempt.open?.confirm.id === confirm.id; polls++) {
+        const slept = await sleep(this.authority.pollDelay(polls), true, { signal: waiting }).catch(() => false);
         if (!slept) return first.answer;
         attempt = await this.#turns.take(passage.token, async () => {
+          // Another call has used the link or replaced it, so this plan is out of date.
+          if (/spent|withdrawn/.test(this.store.confirmations.byId(confirm.id)!.status)) return await rehearse();
           const answer = await this.#objection(passage, request);
           return answer ? { answer } : await this.#ask(passage, request, plan, confirm.id);
         });

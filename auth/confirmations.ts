@@ -11,9 +11,9 @@ export interface Confirmation {
   tool: string;
   digest: string;
   summary: string;
-  /** Equal for two calls with the same arguments, and for two that affect the same rows. */
+  /** Equal for two calls with the same arguments, and for two that aim at the same rows. */
   argumentsKey: string;
-  rowsKey: string;
+  aimKey: string;
   link: string;
   /** A `Preview` as JSON. */
   preview: string | null;

@@ -39,8 +39,8 @@ export function explainVerdict(verdict: Exclude<Verdict, Granted>, scope: string
     case "declined":
       return refuse(
         "confirmation_declined",
-        `The human declined this action, and nothing was changed. It stays refused until ${utc(verdict.until)}. ` +
-          "Do not retry or rephrase it; ask the human what they want instead.",
+        "The human declined this action on these rows, and nothing was changed. " +
+          `It stays refused until ${utc(verdict.until)}. Do not retry or rephrase it; ask the human what they want.`,
       );
     case "confirm":
       return refuse(
@@ -57,11 +57,12 @@ export function explainVerdict(verdict: Exclude<Verdict, Granted>, scope: string
 }
 
 /** Why the confirmation that came with a call did not let it run. */
-export function whyNotAccepted(presented: Confirmation | undefined, digest: string): string {
+export function whyNotAccepted(presented: Confirmation | undefined, digest: string, offeredNow: string): string {
   if (!presented) return "That action_attestation_id is not known. ";
   if (presented.status === "spent") return "That confirmation was used already. ";
   if (presented.digest !== digest) return "That confirmation was for other arguments, or the rows have changed since. ";
-  return isCurrent(presented) ? "The human has not confirmed yet. " : "That confirmation has expired. ";
+  if (!isCurrent(presented)) return "That confirmation has expired. ";
+  return presented.id === offeredNow ? "The human has not confirmed yet. " : "That confirmation was not accepted. ";
 }
 
 export function explainConfirm({ id, link, expiresAt, needsPasskey }: Confirm, summary: string, why: string): Refusal {
@@ -73,11 +74,11 @@ export function explainConfirm({ id, link, expiresAt, needsPasskey }: Confirm, s
   );
 }
 
-export function explainRespelt({ id, tool, summary, link }: Confirmation): Refusal {
+export function explainRespelt({ id, tool, summary }: Confirmation): Refusal {
   return refuse(
     "confirmation_pending",
-    `The human was already asked about these rows:\n${summary}\n${link}\nNothing was changed. Once they have ` +
-      `confirmed, repeat that ${tool} call, with its own arguments and action_attestation_id="${id}".`,
+    `The human was already asked about these rows:\n${summary}\nNothing was changed. Repeat that ${tool} call, ` +
+      `with its own arguments and action_attestation_id="${id}". Until they confirm, it answers with its link.`,
   );
 }
 

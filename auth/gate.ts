@@ -9,7 +9,7 @@ import { type Answer, type Refusal, refuse } from "./refusal.ts";
 import { CONFIRMED_SCOPE } from "./scopes.ts";
 import { isStateError } from "./state.ts";
 import type { Store } from "./store.ts";
-import { brief, redact } from "./text.ts";
+import { brief } from "./text.ts";
 
 const MAX_CALLS_IN_FLIGHT = 256;
 
@@ -66,9 +66,8 @@ export class Gate {
     const { action } = call;
     if ("args" in action) {
       entry.scope = action.scope;
-      entry.digest = digestOf({ tool: call.tool, arguments: action.args, database: this.settings.database });
-      entry.summary = action.summary;
-      if (action.sql && !action.summary.includes(action.sql)) entry.sql = redact(action.sql);
+      const digest = digestOf({ tool: call.tool, arguments: action.args, database: this.settings.database });
+      passage.describe(digest, action.summary, action.sql);
     }
 
     if (this.#inFlight.size >= MAX_CALLS_IN_FLIGHT) {

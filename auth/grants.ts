@@ -76,7 +76,8 @@ export class Grants {
 
   /** Counts one call against the ceiling. Returns false if that is spent. */
   charge(id: string): boolean {
-    return this.state.run("UPDATE grants SET calls = calls + 1 WHERE id = ? AND calls < ceiling", id) === 1;
+    const sql = "UPDATE grants SET calls = calls + 1 WHERE id = ? AND calls < ceiling";
+    return this.state.quickTransaction(() => this.state.run(sql, id) === 1);
   }
 
   revoke(grant: Grant, summary: string): void {

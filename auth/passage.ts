@@ -4,6 +4,7 @@ import type { Call, Clearance } from "./call.ts";
 import { attribution, standingOf } from "./grants.ts";
 import type { Answer, RefusalCode } from "./refusal.ts";
 import type { Store } from "./store.ts";
+import { redact } from "./text.ts";
 
 /** The call was let through, and the database could not carry it out. */
 const FAILURES: RefusalCode[] = ["sql_error", "timeout", "cancelled", "database_unavailable", "internal_error"];
@@ -23,6 +24,12 @@ export class Passage {
     private readonly database: string,
   ) {
     this.entry = { event: "call", authority: authority.name, agent: call.client, database, tool: call.tool };
+  }
+
+  describe(digest: string, summary: string, sql: string | undefined): void {
+    // Canonical JSON has no form for half a surrogate pair.
+    const whole = sql && !summary.includes(sql) ? redact(sql).toWellFormed() : undefined;
+    Object.assign(this.entry, { digest, summary, sql: whole });
   }
 
   /** Asks the authority, and does not take its yes for more than it says. */
@@ -68,7 +75,8 @@ export class Passage {
       : FAILURES.includes(answer.code)
       ? "failed"
       : "refused";
-    const vouched = this.entry.connection !== undefined || this.#attribute();
+    const vouched = this.entry.connection !== undefined ||
+      (this.#attribute() && (answer.ok || answer.code !== "bound_exceeded"));
     const entry: Entry = { ...this.entry, verdict: answer.ok ? "allowed" : answer.code, outcome };
     const receipt = this.#granted?.receipt;
     if (receipt && outcome !== "unknown" && (entry.scope === "db:write" || entry.confirmation)) {

@@ -19,7 +19,7 @@ const MIGRATIONS = [`
   ) STRICT;
   CREATE TABLE confirmations (
     id TEXT PRIMARY KEY, connection TEXT NOT NULL, tool TEXT NOT NULL, digest TEXT NOT NULL, summary TEXT NOT NULL,
-    argumentsKey TEXT NOT NULL, rowsKey TEXT NOT NULL, link TEXT NOT NULL, preview TEXT, status TEXT NOT NULL,
+    argumentsKey TEXT NOT NULL, aimKey TEXT NOT NULL, link TEXT NOT NULL, preview TEXT, status TEXT NOT NULL,
     expiresAt INTEGER NOT NULL, passkey TEXT
   ) STRICT;
   CREATE INDEX confirmations_by_connection ON confirmations (connection, expiresAt);
@@ -47,6 +47,7 @@ export function isStateError(error: unknown): boolean {
 export class State {
   readonly #db: DatabaseSync;
   readonly #statements = new Map<string, StatementSync>();
+  #impatientUntil = 0;
 
   /** Creates the folder and the file if need be, readable by their owner alone. */
   constructor(folder: string) {
@@ -100,7 +101,7 @@ export class State {
   /** Does not wait for the disk: it survives a crash of the process, but a power cut can take the latest ones. */
   quickTransaction<T>(work: () => T): T {
     if (this.#db.isTransaction) return work();
-    this.run("BEGIN IMMEDIATE");
+    this.#begin();
     try {
       const result = work();
       this.run("COMMIT");
@@ -122,6 +123,21 @@ export class State {
 
   close(): void {
     this.#db.close();
+  }
+
+  /** Waiting blocks the whole process, so after one wait in vain the calls behind it are refused at once. */
+  #begin(): void {
+    const patient = performance.now() > this.#impatientUntil;
+    if (!patient) this.#db.exec("PRAGMA busy_timeout = 0");
+    try {
+      this.run("BEGIN IMMEDIATE");
+      this.#impatientUntil = 0;
+    } catch (error) {
+      if (patient) this.#impatientUntil = performance.now() + LOCK_WAIT_MS;
+      throw error;
+    } finally {
+      if (!patient) this.#db.exec(`PRAGMA busy_timeout = ${LOCK_WAIT_MS}`);
+    }
   }
 
   #prepare(sql: string): StatementSync {

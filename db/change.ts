@@ -94,8 +94,10 @@ function execute(
   checkDeferredKeys();
 
   const rows = createHash("sha256").update(change.kind);
+  const aim = createHash("sha256").update(JSON.stringify([change.kind, target.name]));
   const measured = journals.map(({ table, journal }) => {
-    const measurement = measure(journal, change.kind === "update" && table === target, rows, keep);
+    const keys = table === target && !dropped ? aim : undefined;
+    const measurement = measure(journal, change.kind === "update" && table === target, { rows, keys }, keep);
     const { deleted, updated, inserted } = measurement.effect;
     return { table, shape: journal.shape, touched: deleted + updated + inserted > 0, ...measurement };
   });
@@ -110,9 +112,8 @@ function execute(
   }
   const affected = measured.filter(({ table, touched }) => touched || table === target);
   const samples = (mayRead ? affected.slice(0, SAMPLED_TABLES) : [])
-    .map(({ table, sample }) => sample((column) => !hidden.hasColumn(table.name, column))).filter(({ rows }) =>
-      rows.length > 0
-    );
+    .map(({ table, sample }) => sample((column) => !hidden.hasColumn(table.name, column)))
+    .filter(({ rows }) => rows.length > 0);
   for (const { journal } of journals) journal.discard();
 
   const effect: Effect = {
@@ -128,6 +129,7 @@ function execute(
   return {
     effect,
     rows: rows.update(JSON.stringify(effect.tables)).digest("hex"),
+    aim: aim.digest("hex"),
     schema: createHash("sha256").update(JSON.stringify([reach.definitions, definitions, effect])).digest("hex"),
     copyBytes: uncounted.some((table) => storageOf(table) === "opaque")
       ? null

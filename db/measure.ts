@@ -38,7 +38,7 @@ function batch(separator: string, emit: (text: string) => void): { add(text: str
 export function measure(
   journal: Journal,
   overwrites: boolean,
-  fingerprint: Hash,
+  fingerprints: { rows: Hash; keys?: Hash },
   keep: (part: Part) => void,
 ): Measurement {
   const { table, columns } = journal.shape;
@@ -51,20 +51,22 @@ export function measure(
       keep({ table, kind, rows });
     });
   const [removed, overwritten, written] = [copy("removed"), copy("overwritten"), copy("written")];
-  const hashed = batch("", (text) => fingerprint.update(text));
+  const hashed = batch("", (text) => fingerprints.rows.update(text));
+  const keys = batch("", (text) => fingerprints.keys?.update(text));
 
   journal.eachDifference(([key, before, after, moved]) => {
     if (after !== null) written.add(`(${after})`);
     if (before === null) return void effect.inserted++;
     (after === null ? removed : overwritten).add(`(${before})`);
     hashed.add(after === null ? `-${before}\n` : `~${overwrites ? before : key}\n`);
+    keys.add(`${key}\n`);
     // A row whose key changed shows as one gone and one new, but a person calls that an update.
     const survives = after !== null || moved === 1n;
     effect[survives ? "updated" : "deleted"]++;
     if (survives && after === null) effect.inserted--;
     if (sampled.length < SAMPLE_ROWS) sampled.push({ key, after: survives });
   });
-  for (const pending of [removed, overwritten, written, hashed]) pending.end();
+  for (const pending of [removed, overwritten, written, hashed, keys]) pending.end();
 
   const sample = (isShown: (column: string) => boolean): Sample => {
     const rows = sampled.map(({ key, after }) => ({

@@ -93,6 +93,8 @@ export interface Rehearsal {
   /** Hashes of the affected rows, and of the definitions involved. */
   rows: string;
   schema: string;
+  /** A hash of which rows of the named table are hit, whatever they hold or cascade to. For a drop, of the name. */
+  aim: string;
   /** The size of the copy that would undo the change, or null where no copy could. */
   copyBytes: number | null;
   samples: Sample[];

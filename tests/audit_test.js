@@ -44,9 +44,11 @@ const stateOf = (world) => new DatabaseSync(`${world.stateDir}/state.db`);
 testBoth("every step is one link of a chain that a stranger can check, and it holds no secret", async (world) => {
   const agent = await history(world);
   await agent.call("run_query", { sql: `SELECT '${agent.token}' -- ${"long ".repeat(50)}` });
+  await agent.call("run_query", { sql: "SELECT '\ud800'" });
   const exported = await world.output("audit", "export");
   const records = exported.trim().split("\n").map((line) => JSON.parse(line));
   assert.deepEqual(rechain(records), records);
+  assert.ok(records.at(-1).sql.isWellFormed());
   assert.deepEqual(
     records.filter(({ event }) => event !== "enrolment").map(({ event, verdict }) =>
       event === "call" ? verdict : event
@@ -54,10 +56,10 @@ testBoth("every step is one link of a chain that a stranger can check, and it ho
     [
       ...["authorization_required", "grant", "allowed", "intent", "allowed"],
       ...["confirmation_required", "decline", "confirmation_declined"],
-      ...["confirmation_required", "confirmation", "intent", "allowed", "allowed"],
+      ...["confirmation_required", "confirmation", "intent", "allowed", "allowed", "invalid_arguments"],
     ],
   );
-  const { time, user, connection, digest, effect, outcome, authority } = records.at(-2);
+  const { time, user, connection, digest, effect, outcome, authority } = records.at(-3);
   assert.ok(Date.parse(time) && user && connection && digest && authority);
   assert.deepEqual([effect.tables[0].updated, outcome], [1, "executed"]);
   assert.match(
@@ -100,6 +102,8 @@ test("each kind of tampering is found, at its first bad record", async (world) =
       ],
       [confirmation, /no signature/, rechain(edit(confirmation, { proof: undefined }))],
       [confirmation, /no unspent confirmation/, rechain(records.toSpliced(confirmation, 1))],
+      [records.length, /no open intent/, rechain([...records, records.at(-1)])],
+      [confirmation, /no signature/, rechain(edit(confirmation, { proof: undefined, authority: "hosted" }))],
       [records.length, /used before/, rechain([...records, records[confirmation]])],
     ]
   ) {
@@ -118,6 +122,8 @@ test("a saved head catches truncation, and a pinned key catches a whole new chai
   assert.equal((await verify(world, linesOf(records), "--head", head, "--key", key)).code, 0);
   assert.match((await verify(world, linesOf(records.slice(0, -2)), "--head", head)).err, /truncated/);
   assert.match((await verify(world, linesOf(records), "--key", "0".repeat(32))).err, /not one of those pinned/);
+  const unsigned = rechain([...records, { v: 1, event: "grant", authority: "hosted", connection: "conn_1" }]);
+  assert.match((await verify(world, linesOf(unsigned), "--key", key)).err, /no pinned passkey has signed/);
   using state = stateOf(world);
   state.exec("UPDATE audit SET record = replace(record, 'analyst', 'another') WHERE seq = 4");
   assert.match((await world.command("audit", "verify")).err, /Record 4 is bad/);

@@ -61,6 +61,17 @@ testBoth("with URL elicitation, one call finishes once the human has confirmed",
   assert.deepEqual(world.column("SELECT id FROM o"), [11, 12]);
 });
 
+testBoth("two calls that wait on one approval run it once, and ask about no stale rows", async (world) => {
+  const links = [];
+  const agent = await eliciting(world, async (asked) => {
+    if (links.push(asked) === 2) await world.approve(links[0]);
+    return { action: "accept" };
+  });
+  await agent.ok("list_tables");
+  const replies = await Promise.all([1, 2].map(() => agent.call("delete_rows", KETTLE)));
+  assert.deepEqual(replies.map(({ code }) => code).sort(), ["nothing_matched", undefined]);
+});
+
 testBoth("with URL elicitation, a decline on the page ends the wait", async (world) => {
   const agent = await eliciting(world, async (asked) => (await world.decline(asked), { action: "accept" }));
   await world.unchanged(() => agent.refused("confirmation_declined", "delete_rows", KETTLE));

@@ -117,6 +117,21 @@ testBoth("a decline holds for every spelling until its window ends, and a narrow
   assert.equal((await world.unchanged(asked.retry)).code, "confirmation_required");
 });
 
+testBoth("a decline cannot be shaken off by adding a row first", async (world) => {
+  const agent = await world.agent();
+  for (
+    const [tool, args, respelt] of [
+      ["delete_rows", { table: "u", where: "id=3" }, { where: "id = 3" }],
+      ["drop_table", { table: "o" }, { table: "O" }],
+    ]
+  ) {
+    const asked = await agent.ask(tool, args);
+    await world.decline(asked);
+    await agent.ok("insert_row", { table: "o", data: { uid: 3 } });
+    assert.equal((await world.unchanged(() => asked.retry(respelt))).code, "confirmation_declined");
+  }
+});
+
 testBoth("while one spelling waits, another is told to repeat it", async (world) => {
   const agent = await world.agent();
   await agent.ok("list_tables");

@@ -49,6 +49,7 @@ hosted("a pasted token is exchanged once, even by calls that arrive together, an
 hosted("the lasting token gets through when the call that exchanged it is refused", async (world) => {
   const agent = await world.agent(["db:read"]);
   await agent.refused("insufficient_scope", "insert_row", INSERT, /agentadmit_token="ag_at_/);
+  assert.match(world.records().at(-1).connection, /^conn_/);
   await (await world.connect()).ok("list_tables", { agentadmit_token: agent.token });
 });
 
@@ -204,7 +205,8 @@ hosted("each write's outcome is reported, and a failed report changes nothing", 
 hosted("a revocation that the service refuses is not reported as done", async (world) => {
   const agent = await settled(world);
   const { connection } = world.records().at(-1);
-  world.service.tamper = (path, _body, answer) => path === "revoke" ? new Response("", { status: 503 }) : answer();
+  world.service.tamper = (path, _body, answer) =>
+    path === "revoke" ? new Response("<html>", { status: 404 }) : answer();
   const { code, err } = await world.command("revoke", connection);
   assert.deepEqual([code, /NOT revoked/.test(err)], [1, true]);
   assert.match(await world.output("grants"), new RegExp(connection));

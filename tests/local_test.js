@@ -53,6 +53,14 @@ test("the agent cannot widen a grant while the human is signing it", async (worl
   await agent.refused("authorization_pending", "list_tables");
 });
 
+test("a confirmed call and its retry count once against the call limit", async (world) => {
+  const agent = await world.agent(ALL, { ceiling: 1 });
+  const asked = await agent.ask("drop_table", { table: "o" });
+  await world.approve(asked);
+  assert.equal((await asked.retry({ table: "secret" })).code, "bound_exceeded");
+  assert.equal((await asked.retry()).value.dropped, "o");
+});
+
 test("a grant form that makes no sense is refused with the reason", async (world) => {
   const { link } = await invited(world);
   for (const fault of [{ scopes: [] }, { scopes: ["root"] }, { duration: "10y" }, { ceiling: 0 }, { ceiling: "1.5" }]) {

@@ -48,7 +48,7 @@ export function destructive(
       const { mayRead } = clearance;
       const rehearsal = await bench.run<Rehearsal>({ op: "rehearse", change, mayRead }, clearance);
       if (!rehearsal.ok) return rehearsal;
-      const { effect, rows, schema } = rehearsal.value;
+      const { effect, rows, schema, aim } = rehearsal.value;
       const preview = previewOf(change, rehearsal.value, bench.undo);
       const job = { op: "apply", change, mayRead, rows, schema, keep: preview.copyDays !== null } as const;
       return {
@@ -58,6 +58,7 @@ export function destructive(
           preview,
           rows,
           schema,
+          aim,
           async run(confirmed) {
             const answer = await bench.run(job, confirmed);
             return answer.ok ? { ok: true, value: { ...headline(effect.tables[0]!), effect } } : answer;

@@ -2,10 +2,15 @@ import { fingerprintOf, verifyAssertion } from "../local/webauthn.ts";
 import { CONFIRMED_SCOPE } from "../scopes.ts";
 import { type AuditRecord, challengeFor, type Head } from "./record.ts";
 
+function subjectOf({ connection, tool, scope, digest, summary }: AuditRecord): string {
+  return JSON.stringify([connection, tool, scope, digest, summary]);
+}
+
 /** Follows a chain's passkeys, grants and confirmations, and checks that every allowed call rests on them. */
 export class Approvals {
   readonly #passkeys = new Map<string, { publicKey: string; active: boolean }>();
-  readonly #grantedScopes = new Map<string | undefined, string[]>();
+  readonly #grants = new Map<string | undefined, Pick<AuditRecord, "authority" | "scope">>();
+  readonly #intents = new Map<number, string>();
   readonly #unspent = new Map<string | undefined, string>();
   readonly #nonces = new Set<string>();
   #unsigned = 0;
@@ -24,14 +29,18 @@ export class Approvals {
         }
         return;
       case "grant":
+        if (this.#grants.has(record.connection)) return "it grants a connection that was granted before";
+        this.#grants.set(record.connection, { authority: record.authority, scope: record.scope });
+        return await this.#checkApproval(record);
       case "confirmation":
-        if (record.event === "grant") this.#grantedScopes.set(record.connection, String(record.scope).split(" "));
-        else this.#unspent.set(record.confirmation, `${record.connection} ${record.digest}`);
-        // The hosted service keeps the signatures that are made on its pages.
-        if (record.authority === "hosted" && !record.proof) return void this.#unsigned++;
-        return await this.#checkProof(record);
+        this.#unspent.set(record.confirmation, `${record.connection} ${record.digest}`);
+        return await this.#checkApproval(record);
       case "intent":
+        this.#intents.set(record.seq, subjectOf(record));
+        return record.verdict === "allowed" ? this.#checkBasis(record) : undefined;
       case "call":
+      case "restore":
+        if (record.intent !== undefined) return this.#settle(record.intent, record);
         return record.verdict === "allowed" ? this.#checkBasis(record) : undefined;
     }
   }
@@ -54,6 +63,13 @@ export class Approvals {
     return problem;
   }
 
+  /** The hosted service keeps the signatures that are made on its pages, so there is none to check or to pin. */
+  async #checkApproval(record: AuditRecord): Promise<string | undefined> {
+    if (this.#grants.get(record.connection)?.authority !== "hosted") return await this.#checkProof(record);
+    this.#unsigned++;
+    return this.pinned.length > 0 ? "it is a hosted approval, which no pinned passkey has signed" : undefined;
+  }
+
   async #checkProof(record: AuditRecord): Promise<string | undefined> {
     const { proof } = record;
     if (!proof?.head) return "it is an approval with no signature";
@@ -67,13 +83,18 @@ export class Approvals {
     return counter === undefined ? "its signature does not match what it says was approved" : undefined;
   }
 
+  #settle(intent: number, record: AuditRecord): string | undefined {
+    const matches = this.#intents.get(intent) === subjectOf(record);
+    this.#intents.delete(intent);
+    return matches ? undefined : "it settles no open intent of the same call";
+  }
+
   #checkBasis(record: AuditRecord): string | undefined {
-    const granted = this.#grantedScopes.get(record.connection);
-    if (!granted || (record.authority !== "hosted" && !granted.includes(String(record.scope)))) {
+    const grant = this.#grants.get(record.connection);
+    if (!grant || (grant.authority !== "hosted" && !String(grant.scope).split(" ").includes(String(record.scope)))) {
       return "it allows a call that no grant covers";
     }
-    // The call that settles an intent ran on the confirmation that the intent has spent.
-    if (record.scope !== CONFIRMED_SCOPE || (record.event === "call" && record.intent)) return;
+    if (record.scope !== CONFIRMED_SCOPE) return;
     const confirmed = this.#unspent.get(record.confirmation) === `${record.connection} ${record.digest}`;
     this.#unspent.delete(record.confirmation);
     return confirmed ? undefined : "it allows a destructive call with no unspent confirmation of that call";

@@ -69,7 +69,7 @@ export class AuditLog {
          AND (?2 IS NULL OR record ->> 'tool' = ?2)
          AND (?3 IS NULL OR record ->> 'verdict' = ?3 OR (?3 = 'refused' AND record ->> 'verdict' <> 'allowed'))
          AND (?4 IS NULL OR record ->> 'time' >= ?4) AND (?5 IS NULL OR record ->> 'time' < ?5)
-         AND NOT EXISTS (SELECT 1 FROM audit WHERE record ->> 'intent' = +a.seq)
+         AND (record ->> 'event' <> 'intent' OR NOT EXISTS (SELECT 1 FROM audit WHERE record ->> 'intent' = +a.seq))
        ORDER BY seq DESC LIMIT ?7`,
       ...[agent, tool, verdict, since?.toISOString(), until?.toISOString()].map((value) => value ?? null),
       text ? JSON.stringify(text).slice(1, -1) : null,

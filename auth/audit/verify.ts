@@ -58,7 +58,11 @@ export async function verifyChain(
     recent[head.seq % slots] = head.hash;
     savedHeadSeen ||= head.hash === expected.head;
   }
-  if (savedHeadSeen) return { ok: true, head, ...approvals.tally() };
+  const tally = approvals.tally();
+  if (expected.passkeys && tally.passkeys.length === 0) {
+    return { ok: false, problem: "None of the pinned passkeys is in this chain, so it is another one." };
+  }
+  if (savedHeadSeen) return { ok: true, head, ...tally };
   return {
     ok: false,
     problem: `The saved head is not in this chain, which ends at record ${head.seq}: it was truncated or rewritten.`,

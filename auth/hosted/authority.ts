@@ -17,7 +17,6 @@ type Exchanged = Awaited<ReturnType<Authority["exchange"]>>;
 
 export class HostedAuthority implements Authority {
   readonly name = "hosted";
-  readonly pollMilliseconds = 2000;
   readonly #service: Service;
   readonly #exchanges = new Map<string, Promise<Exchanged>>();
   readonly #reports = new Set<Promise<unknown>>();
@@ -29,6 +28,11 @@ export class HostedAuthority implements Authority {
     private readonly owner: { user: string; database: string },
   ) {
     this.#service = new Service(account);
+  }
+
+  /** Ever more rarely, because the service may count each question against the grant's call limit. */
+  pollDelay(polls: number): number {
+    return Math.min(2000 * 2 ** polls, 12_000);
   }
 
   async invite(): Promise<Invitation | Unavailable> {
@@ -61,6 +65,10 @@ export class HostedAuthority implements Authority {
     if (reply.kind === "dead" && /revoked/.test(reply.reason)) {
       const grant = this.store.grants.byToken(question.token);
       if (grant) this.store.grants.revoke(grant, "Found revoked at AgentAdmit");
+    }
+    // A refusal does not say whose token it is, and the owner must be able to see and revoke this one too.
+    if (reply.kind === "lacks_scope" && question.scope && !this.store.grants.byToken(question.token)) {
+      await this.verify({ ...question, scope: undefined }, signal);
     }
     if (reply.kind !== "success") return reply;
     // The API key covers every user of the app, and only this one may speak for this database.
@@ -108,7 +116,7 @@ export class HostedAuthority implements Authority {
       endpoint: `/tools/${question.tool}`,
       request_digest: question.digest,
       action_summary: question.summary,
-      action_attestation_id: question.attestation,
+      action_attestation_id: question.scope && question.attestation,
     }, signal);
     return reply.ok ? replies.readVerifyReply(reply.body) : { kind: "unavailable", reason: reply.reason };
   }
@@ -143,8 +151,7 @@ export class HostedAuthority implements Authority {
   }
 
   async #checkConsent(): Promise<{ granted: boolean } | undefined> {
-    const body = { app_user_id: this.owner.user, caller_class: "external_agent" };
-    const reply = await this.#service.post("consent/check", body);
+    const reply = await this.#service.checkConsent(this.owner.user);
     return reply.ok ? replies.consent.safeParse(reply.body).data : undefined;
   }
 

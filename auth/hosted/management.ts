@@ -18,8 +18,8 @@ export async function registerScopes(service: Service): Promise<void> {
 
 export async function revokeConnection(service: Service, id: string): Promise<void> {
   const reply = await service.post("revoke", { connection_id: id, reason: "Revoked by the database's owner" });
-  // A connection that the service does not know cannot be used either.
-  if (reply.ok ? (reply.body as { ok?: unknown } | null)?.ok !== false : reply.status === 404) return;
+  // A connection that the service does not know cannot be used either. A 404 with no code may be a proxy's.
+  if (reply.ok ? (reply.body as { ok?: unknown } | null)?.ok !== false : reply.status === 404 && reply.code) return;
   const reason = reply.ok ? "AgentAdmit said no" : reply.reason;
   throw new Error(`${id} was NOT revoked: ${reason}. Try again, or revoke it on AgentAdmit's own site.`);
 }
@@ -36,6 +36,6 @@ export async function requestOwnerLink(service: Service, confirmation: string, u
 
 /** Asks something that needs the API key and changes nothing. */
 export async function checkAccount(service: Service, user: string): Promise<void> {
-  const reply = await service.post("consent/check", { app_user_id: user, caller_class: "external_agent" });
+  const reply = await service.checkConsent(user);
   if (!reply.ok) throw new Error(`${reply.reason}. Check api_key, agentadmit_api_url and the network.`);
 }

@@ -15,7 +15,7 @@ export interface Account {
 
 export type Reply =
   | { ok: true; body: unknown }
-  | { ok: false; reason: string; status?: number; retryAfter?: string | null };
+  | { ok: false; reason: string; status?: number; code?: string; retryAfter?: string | null };
 
 /** The service's error code, if it looks like one. Its prose is never passed on, to an agent or a terminal. */
 export function codeOf(error: unknown): string | undefined {
@@ -32,6 +32,10 @@ export class Service {
 
   post(path: string, body: object): Promise<Reply> {
     return this.#send(this.#url(path), body, true);
+  }
+
+  checkConsent(user: string): Promise<Reply> {
+    return this.post("consent/check", { app_user_id: user, caller_class: "external_agent" });
   }
 
   /** The one request that goes without the API key. It is never repeated: the token works once. */
@@ -74,8 +78,9 @@ export class Service {
       if (response.ok) return { ok: true, body: parsed };
       const { status, headers } = response;
       const hint = status === 401 && withKey ? "; the owner should check api_key" : "";
-      const reason = `AgentAdmit answered ${[status, codeOf(parsed?.error)].join(" ").trim()}${hint}`;
-      return { ok: false, reason, status, retryAfter: headers.get("retry-after") };
+      const code = codeOf(parsed?.error);
+      const reason = `AgentAdmit answered ${[status, code].join(" ").trim()}${hint}`;
+      return { ok: false, reason, status, code, retryAfter: headers.get("retry-after") };
     } catch {
       const late = stop.signal.aborted;
       return { ok: false, reason: late ? "AgentAdmit did not answer in time" : "AgentAdmit cannot be reached" };

@@ -16,7 +16,6 @@ const DEAD = {
 
 export class LocalAuthority implements Authority {
   readonly name = "local";
-  readonly pollMilliseconds = 200;
   readonly #site: Site;
   #offeredToken = "";
 
@@ -26,6 +25,10 @@ export class LocalAuthority implements Authority {
     listening: Listening,
   ) {
     this.#site = new Site(approvalRoutes(store), listening);
+  }
+
+  pollDelay(): number {
+    return 200;
   }
 
   /** Calls share one open request, so that the human is not handed a pile of links. */
@@ -82,8 +85,15 @@ export class LocalAuthority implements Authority {
     if (question.scope && !scopes.includes(question.scope)) return { kind: "lacks_scope", scopes };
     // A destructive call was counted at its first question, the one that names no scope.
     if (question.scope === CONFIRMED_SCOPE) return this.#confirm(grant, scopes, question);
-    if (grant.ceiling !== null && !grants.charge(grant.id)) return { kind: "ceiling_reached" };
-    return { kind: "granted", grant, scopes };
+    const counts = grant.ceiling !== null && !this.#isApprovedRetry(grant, question);
+    return counts && !grants.charge(grant.id) ? { kind: "ceiling_reached" } : { kind: "granted", grant, scopes };
+  }
+
+  /** It was counted when it was first made, so a human who has approved the last call is not let down. */
+  #isApprovedRetry(grant: Grant, { attestation, digest }: Question): boolean {
+    const known = attestation ? this.store.confirmations.byId(attestation) : undefined;
+    return known?.status === "approved" && isCurrent(known) && known.connection === grant.id &&
+      known.argumentsKey === digest;
   }
 
   #confirm(grant: Grant, scopes: string[], { attestation: id, digest, summary }: Question): Verdict {
