@@ -1,4 +1,5 @@
 /** Settings from flags, the environment and agentadmit.yaml, in that order of precedence. */
+import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import * as z from "zod";
 import type { Account } from "./auth/hosted/service.ts";
@@ -140,6 +141,9 @@ export async function loadConfig(overrides: Overrides): Promise<Config> {
   try {
     const given = await readYaml(file);
     if (!given && overrides.file) throw new Error("there is no such file. Check --config and AGENTADMIT_CONFIG");
+    const misnamed = file.replace(/\.yaml$/, ".yml");
+    const mayLook = Deno.permissions.querySync({ name: "read", path: misnamed }).state === "granted";
+    if (!given && mayLook && existsSync(misnamed)) throw new Error(`there is no such file. Rename ${misnamed} to that`);
     const own = Object.entries(given ?? {}).filter(([key]) => !VENDOR_KEYS.includes(key));
     const { data: settings, error } = SETTINGS.safeParse(Object.fromEntries(own));
     if (!settings) throw new Error(explain(error.issues[0]!));

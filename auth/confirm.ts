@@ -3,7 +3,7 @@ import { createHmac } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Authority, Confirm, Declined, Granted } from "./authority.ts";
 import type { DestructiveAction, Plan } from "./call.ts";
-import { type Confirmation, isCurrent } from "./confirmations.ts";
+import { type Confirmation, isCurrent, previewOf } from "./confirmations.ts";
 import { digestOf, randomId } from "./digest.ts";
 import { explainConfirm, explainRespelt, explainVerdict, UNCONFIRMED, whyNotAccepted } from "./explain.ts";
 import type { Passage } from "./passage.ts";
@@ -65,7 +65,7 @@ export class Confirmer {
     const request = { connection: verdict.grant.id, tool, digest, summary: plan.summary, argumentsKey, aimKey };
     passage.describe(digest, plan.summary, action.sql);
 
-    const objection = await this.#objection(passage, request);
+    const objection = await this.#objection(passage, request, plan);
     return objection ? { answer: objection } : await this.#ask(passage, request, plan, attestation);
   }
 
@@ -75,7 +75,7 @@ export class Confirmer {
   }
 
   /** What the human has already been asked about these arguments or these rows can stand in the way. */
-  async #objection(passage: Passage, request: Request): Promise<Refusal | undefined> {
+  async #objection(passage: Passage, request: Request, plan: Plan): Promise<Refusal | undefined> {
     const { confirmations } = this.store;
     const related = confirmations.unsettled(request.connection)
       .filter(({ argumentsKey, aimKey }) => argumentsKey === request.argumentsKey || aimKey === request.aimKey);
@@ -91,8 +91,10 @@ export class Confirmer {
       );
       if (news?.kind === "declined") this.#hold(passage, earlier, news);
       if (news) return explainVerdict(news, scope);
-      if (earlier.argumentsKey !== request.argumentsKey && isCurrent(earlier)) return explainRespelt(earlier);
-      // It has expired, or it describes rows as they no longer are.
+      const corrected = String(previewOf(earlier)?.set ?? plan.preview.set) !== String(plan.preview.set);
+      const respelt = earlier.argumentsKey !== request.argumentsKey && !corrected;
+      if (respelt && isCurrent(earlier)) return explainRespelt(earlier);
+      // It has expired, describes rows as they no longer are, or sets values that the agent has thought better of.
       confirmations.settle(earlier, "withdrawn");
     }
   }
@@ -165,7 +167,7 @@ export class Confirmer {
         attempt = await this.#turns.take(passage.token, async () => {
           // Another call has used the link or replaced it, so this plan is out of date.
           if (/spent|withdrawn/.test(this.store.confirmations.byId(confirm.id)!.status)) return await rehearse();
-          const answer = await this.#objection(passage, request);
+          const answer = await this.#objection(passage, request, plan);
           return answer ? { answer } : await this.#ask(passage, request, plan, confirm.id);
         });
       }

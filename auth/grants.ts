@@ -52,6 +52,14 @@ export class Grants {
     return this.state.all("SELECT * FROM grants WHERE status IN ('granted', 'revoked') ORDER BY rowid DESC");
   }
 
+  /** Requests for access that the human has yet to answer, newest first. */
+  requested(): Grant[] {
+    return this.state.all(
+      "SELECT * FROM grants WHERE status = 'pending' AND expiresAt > ? ORDER BY rowid DESC",
+      Date.now(),
+    );
+  }
+
   live(): Grant[] {
     return this.approved().filter((grant) => standingOf(grant) === "granted");
   }

@@ -1,54 +1,20 @@
 /** A destructive change runs the same way twice: once to be shown and rolled back, once to be compared and kept. */
 import { createHash } from "node:crypto";
-import type { SQLInputValue } from "node:sqlite";
 import { watchDependents } from "./dependents.ts";
-import { childrenAtRisk, countOrphans, readSequences } from "./integrity.ts";
+import { childrenAtRisk, countOrphans, countOrphansAmong, readSequences } from "./integrity.ts";
 import { Journal, type Method } from "./journal.ts";
 import { KEPT_VERSION, type Manifest, type Part } from "./kept_format.ts";
 import { measure } from "./measure.ts";
-import type { Change, Effect, Jobs, Prepared, Rehearsal } from "./protocol.ts";
+import type { Effect, Jobs, Prepared, Rehearsal } from "./protocol.ts";
 import { BEYOND_REACH, reachOf } from "./reach.ts";
-import { guardReads } from "./read_guard.ts";
 import { Rejection } from "./rejection.ts";
-import type { Table } from "./schema.ts";
-import { shapeOf, storageOf } from "./shape.ts";
-import { parsePredicate, quoteName, wordsOf } from "./sql_text.ts";
-import { fromJson } from "./values.ts";
+import { storageOf, type Table } from "./schema.ts";
+import { shapeOf } from "./shape.ts";
+import { wordsOf } from "./sql_text.ts";
+import { statementFor } from "./statement.ts";
 import type { View } from "./view.ts";
 
 const SAMPLED_TABLES = 8;
-
-function statementFor(
-  view: View,
-  table: Table,
-  change: Change,
-  mayRead: boolean,
-): { sql: string; values: SQLInputValue[] } {
-  const name = `main.${quoteName(table.name)}`;
-  if (change.kind === "drop") return { sql: `DROP TABLE ${name}`, values: [] };
-  if (storageOf(table) !== "rows") {
-    throw new Rejection(
-      "not_permitted",
-      "That virtual table holds no rows of its own. Change the table that it is built from.",
-    );
-  }
-  const predicate = parsePredicate(change.where, change.params);
-  const where = `WHERE (${predicate.strict})`;
-  // Judged on its own, because in the real statement its reads cannot be told from those of foreign key checks.
-  guardReads(
-    view,
-    predicate,
-    mayRead ? undefined : table,
-    () => view.connection.prepare(`SELECT 1 FROM ${name} ${where}`),
-  );
-  if (change.kind === "delete") return { sql: `DELETE FROM ${name} ${where}`, values: predicate.values };
-  const set = view.writableColumns(table, Object.keys(change.set), mayRead)
-    .map((column, i) => `${quoteName(column)} = ?${predicate.values.length + i + 1}`);
-  return {
-    sql: `UPDATE ${name} SET ${set} ${where}`,
-    values: [...predicate.values, ...Object.values(change.set).map(fromJson)],
-  };
-}
 
 /** SQLite checks a deferred foreign key only at COMMIT, which a rehearsal never reaches. */
 function watchDeferredKeys(view: View, written: Table[], dropped: Table | undefined): () => void {
@@ -63,12 +29,12 @@ function watchDeferredKeys(view: View, written: Table[], dropped: Table | undefi
 function execute(
   view: View,
   { change, mayRead }: Jobs["rehearse"],
-  keep: (part: Part) => void,
+  keep?: (part: Part) => void,
 ): Rehearsal & { manifest: Manifest } {
   const { connection, schema, hidden } = view;
   const target = view.writableTable(change.table, mayRead);
   const dropped = change.kind === "drop" ? target : undefined;
-  const { sql, values } = statementFor(view, target, change, mayRead);
+  const { sql, values, matching } = statementFor(view, target, change, mayRead);
   const reach = reachOf(view, sql);
   const written = [...new Set([target, ...reach.written.keys()])];
   const uncounted = written.filter((table) => storageOf(table) !== "rows");
@@ -76,6 +42,7 @@ function execute(
   const checkDeferredKeys = watchDeferredKeys(view, written, dropped);
   const dependents = dropped && watchDependents(view, dropped);
   const sequences = readSequences(connection);
+  const orphans = keep ? countOrphansAmong(connection, schema, target, matching) : 0;
   const methodFor = (table: Table): Method =>
     table === dropped
       ? "dropped"
@@ -139,6 +106,9 @@ function execute(
       version: KEPT_VERSION,
       tables: affected.map(({ shape }) => shape),
       dropped: dropped && { table: dropped.name, definitions },
+      triggers: schema.triggersOn(affected.filter(({ table }) => table !== dropped).map(({ table }) => table.name))
+        .map(({ sql }) => sql),
+      orphans,
       rebuild: effect.uncounted ?? [],
       sequences: written.map(({ name }) => ({
         table: name,
@@ -151,12 +121,12 @@ function execute(
 }
 
 export function rehearseChange(view: View, job: Jobs["rehearse"]): Rehearsal {
-  const { manifest: _, ...rehearsal } = execute(view, job, () => {});
+  const { manifest: _, ...rehearsal } = execute(view, job);
   return rehearsal;
 }
 
 export function applyChange(view: View, job: Jobs["apply"], keep: (part: Part) => void): Prepared {
-  const { effect, rows, schema, manifest } = execute(view, job, job.keep ? keep : () => {});
+  const { effect, rows, schema, manifest } = execute(view, job, job.keep ? keep : undefined);
   if (rows !== job.rows || schema !== job.schema) {
     throw new Rejection(
       "rows_changed",

@@ -5,6 +5,8 @@ import { Rejection } from "./rejection.ts";
 /** Past about 500 MB a single value makes the runtime panic. */
 const MAX_VALUE_BYTES = 100_000_000;
 const MAX_HEAP_BYTES = 300_000_000;
+/** Random, so that no query calls it by accident. */
+const VISIT = `visit_${crypto.randomUUID().slice(0, 8)}`;
 
 /** One thing that SQLite is about to let a statement do. */
 export interface Access {
@@ -41,7 +43,7 @@ export class Connection {
     db.exec(`PRAGMA hard_heap_limit = ${MAX_HEAP_BYTES}; PRAGMA query_only = ON`);
     addFunctions(db);
     const options = { varargs: true, useBigIntArguments: true, directOnly: true };
-    db.function("visit_row", options, (...row) => this.#visit?.(row) === false ? 1 : 0);
+    db.function(VISIT, options, (...row) => this.#visit?.(row) === false ? 1 : 0);
     db.setAuthorizer((action, subject, detail, _database, via) => {
       const objection = this.#judge?.({ action, subject: subject ?? "", detail, via });
       this.#objection ??= objection;
@@ -111,12 +113,20 @@ export class Connection {
       // The OFFSET, even of 0, keeps SQLite from merging the two queries, which could change the order of the rows.
       this.first(
         `WITH [the query](${cells}) AS (${sql})
-         SELECT 1 FROM (SELECT * FROM [the query] LIMIT -1 OFFSET ${offset}) WHERE visit_row(${cells})`,
+         SELECT 1 FROM (SELECT * FROM [the query] LIMIT -1 OFFSET ${offset}) WHERE ${VISIT}(${cells})`,
         ...values,
       );
     } finally {
       this.#visit = undefined;
     }
+  }
+
+  /** `each` for a statement that cannot be nested in another. It cuts text at a NUL, and may run the statement twice. */
+  eachDirectly(sql: string, values: SQLInputValue[], offset: number, visit: (row: Row) => boolean): void {
+    const statement = this.prepare(sql);
+    for (const row of statement.iterate(...values)) if (offset-- <= 0 && !visit(row as unknown as Row)) return;
+    // The rows were few and no function threw, so this is a safe way to learn whether SQLite failed.
+    statement.all(...values);
   }
 
   exec(sql: string): void {

@@ -1,8 +1,7 @@
 import type { Effect, SchemaObject } from "./protocol.ts";
 import { BEYOND_REACH } from "./reach.ts";
 import { Rejection } from "./rejection.ts";
-import type { Table } from "./schema.ts";
-import { storageOf } from "./shape.ts";
+import { storageOf, type Table } from "./schema.ts";
 import { fold, namesIn, quoteName } from "./sql_text.ts";
 import type { View } from "./view.ts";
 

@@ -36,10 +36,7 @@ function actionsOf({ onDelete, onUpdate }: ForeignKey): object {
 export function describeTable(view: View, job: Jobs["describe"], limits: Setup): object {
   const { schema, hidden } = view;
   const table = view.table(job.table, true);
-  const keys = schema.foreignKeys.filter((key) =>
-    !hidden.hasTable(key.parent) && !key.columns.some((name) => hidden.hasColumn(key.table, name)) &&
-    !key.parentColumns.some((name) => hidden.hasColumn(key.parent, name))
-  );
+  const keys = view.foreignKeys;
   // Checks, generated columns, collations and conflict rules are stated nowhere but in the definition.
   const definitionAdds = table.kind !== "table" ||
     wordsOf(table.sql).some((word) => /^(check|as|collate|conflict|strict)$/.test(word));

@@ -91,12 +91,15 @@ export function runEngine(): void {
       ? "there is no such file. Check `database` in the config, or --db."
       : error instanceof Rejection
       ? error.forOwner
+      : /readonly database/.test((error as Error).message)
+      ? "SQLite must write beside it, for its WAL or to roll back a journal. Make the folder writable, or serve a copy."
       : `${(error as Error).message}. Check that it is a SQLite file that you can read.`;
     return writeStdout(frame(0, "ready", failure("database_unavailable", `Cannot serve ${setup.path}: ${cause}`)));
   }
   writeStdout(frame(0, "ready", { ok: true, value: opened.ready }));
   const worked = collectEvery(1000);
   for (const { id, body } of inbox) {
+    const started = performance.now();
     const gate: Gate = {
       keep: (part) => writeStdout(frame(id, "kept", part)),
       ask(prepared) {
@@ -105,7 +108,7 @@ export function runEngine(): void {
       },
     };
     writeStdout(frame(id, "done", answer(JSON.parse(body), opened.catalog, setup, gate)));
-    worked(1 + body.length / 1000);
+    worked(1 + body.length / 1000 + performance.now() - started);
   }
   opened.catalog.connection.close();
 }

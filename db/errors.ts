@@ -18,11 +18,27 @@ function namesOf(job: Job): Set<string> {
   return namesIn("where" in job.change ? job.change.where : "").add(fold(job.change.table));
 }
 
+/** SQLite does not say which key failed, so name those that could have. */
+function suspectKeys(job: Job, view: View): string {
+  if (job.op !== "insert" && !("change" in job)) return "";
+  const { kind, table } = job.op === "insert" ? { kind: "insert", table: job.table } : job.change;
+  const suspects = view.foreignKeys.filter((key) =>
+    kind === "insert" || kind === "update"
+      ? fold(key.table) === fold(table) || (kind === "update" && fold(key.parent) === fold(table))
+      : fold(key.parent) === fold(table)
+  );
+  const list = suspects.slice(0, 10).map((key) => `${key.table}(${key.columns}) refers to ${key.parent}`).join("; ");
+  return list && ` ${list}.`;
+}
+
 function hintFor(message: string, job: Job, view: View): string {
   const [, kind, name = ""] = /^no such (table|column): (?:.*\.)?(.*)$/s.exec(message) ?? [];
   if (name === "generate_series") return " Use WITH RECURSIVE to count.";
   if (kind === "table") return didYouMean(name, view.tables.map(({ name }) => name)) + " list_tables names them.";
-  if (kind !== "column") return " Nothing was changed. Correct the call and send it again.";
+  if (kind !== "column") {
+    const keys = message.startsWith("FOREIGN KEY") ? suspectKeys(job, view) : "";
+    return `${keys} Nothing was changed. Correct the call and send it again.`;
+  }
   const mentioned = namesOf(job);
   const columns = view.tables.filter(({ name }) => mentioned.has(fold(name))).flatMap((table) => {
     try {
@@ -61,7 +77,8 @@ export function explainError(error: unknown, job: Job, view: View | undefined): 
     );
   }
   if (/^(out of memory|string or blob too big)/.test(message)) {
-    return failure("sql_error", `${message}: a value or the work exceeds the memory limit. Ask for less at a time.`);
+    const next = "Ask for less at a time; a row of over 20 MB only the owner can change.";
+    return failure("sql_error", `${message}: a value or the work exceeds the memory limit. ${next}`);
   }
   return failure("sql_error", `${message}.${hintFor(message, job, view)}`);
 }

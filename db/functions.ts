@@ -42,38 +42,38 @@ function numeric(value: SQLOutputValue | undefined): number | bigint {
   return /[.e]/i.test(value) || BigInt.asIntN(64, BigInt(value)) !== BigInt(value) ? Number(value) : BigInt(value);
 }
 
-function percentile(values: number[], fraction: number): number | null {
-  if (values.length === 0) return null;
+/** What a percentile has seen so far. It is kept outside SQLite's bounded heap, so it needs a bound of its own. */
+type Seen = { values: number[]; fraction: number };
+const MAX_PERCENTILE_VALUES = 5_000_000;
+
+function see(seen: Seen, value: SQLOutputValue, fraction: number): Seen {
   if (!(fraction >= 0 && fraction <= 1)) throw new Error("the percentile is out of range");
+  if (typeof value === "number" || typeof value === "bigint") seen.values.push(Number(value));
+  else if (value !== null) throw new Error("a percentile needs numbers");
+  if (seen.values.length > MAX_PERCENTILE_VALUES) throw new Error("a percentile takes at most 5,000,000 values");
+  return Object.assign(seen, { fraction });
+}
+
+function percentile({ values, fraction }: Seen, discrete: boolean): number | null {
+  if (values.length === 0) return null;
   const sorted = Float64Array.from(values).sort();
   const position = fraction * (sorted.length - 1);
   const [low, high] = [sorted[Math.floor(position)]!, sorted[Math.ceil(position)]!];
-  return low + (high - low) * (position % 1);
+  return discrete ? low : low + (high - low) * (position % 1);
 }
 
 function addPercentiles(db: DatabaseSync): void {
-  type Seen = { values: number[]; fraction: number };
-  const see = (seen: Seen, value: SQLOutputValue, fraction: number): Seen => {
-    if (typeof value === "number" || typeof value === "bigint") seen.values.push(Number(value));
-    else if (value !== null) throw new Error("a percentile needs numbers");
-    return Object.assign(seen, { fraction });
-  };
   const steps = {
     median: (seen: Seen, x: SQLOutputValue) => see(seen, x, 0.5),
     percentile: (seen: Seen, x: SQLOutputValue, p: SQLOutputValue) => see(seen, x, Number(p) / 100),
     percentile_cont: (seen: Seen, x: SQLOutputValue, p: SQLOutputValue) => see(seen, x, Number(p)),
+    percentile_disc: (seen: Seen, x: SQLOutputValue, p: SQLOutputValue) => see(seen, x, Number(p)),
   };
   for (const [name, step] of Object.entries(steps)) {
+    const start = (): Seen => ({ values: [], fraction: 0 });
+    const result = (seen: Seen): number | null => percentile(seen, name.endsWith("disc"));
     // The typings allow only SQL values as the running state; the runtime takes any.
-    db.aggregate(
-      name,
-      {
-        useBigIntArguments: true,
-        start: (): Seen => ({ values: [], fraction: 0 }),
-        step,
-        result: (seen: Seen) => percentile(seen.values, seen.fraction),
-      } as unknown as Parameters<DatabaseSync["aggregate"]>[1],
-    );
+    db.aggregate(name, { useBigIntArguments: true, start, step, result } as never);
   }
 }
 

@@ -1,6 +1,6 @@
 import { didYouMean } from "./nearest.ts";
 import { Rejection } from "./rejection.ts";
-import type { Schema, Table } from "./schema.ts";
+import { moduleOf, type Schema, storageOf, type Table } from "./schema.ts";
 import { columnDefinitions, fold, namesIn, wordsOf } from "./sql_text.ts";
 
 /** SQLite's own tables hold definitions, sizes and sampled values of every other table. */
@@ -84,12 +84,22 @@ export class Hidden {
     }
   }
 
-  #isDerived({ name, kind, sql }: Table): boolean {
-    if (kind === "shadow") return this.hasTable(name.slice(0, name.lastIndexOf("_")));
-    if (kind === "table") return false;
+  #isDerived(table: Table): boolean {
+    const { name, kind, sql } = table;
+    if (kind === "shadow" || kind === "table") {
+      // SQLite cannot mark the shadow tables of a module that is not loaded, so go by their names.
+      const owner = this.schema.tables.find((other) =>
+        other.kind === "virtual" && fold(name).startsWith(`${fold(other.name)}_`) && this.hasTable(other.name)
+      );
+      return owner !== undefined && (kind === "shadow" || storageOf(owner) === "opaque");
+    }
     const names = [...namesIn(sql)];
     // FTS4 can take its columns from its content table without naming them.
-    const copiesColumns = names.includes("fts4") && names.some((other) => this.hasAnyOf(other));
-    return this.appearsIn(sql) || copiesColumns || names.some(isInternal);
+    const copiesColumns = moduleOf(table) === "fts4" && names.some((other) => this.hasAnyOf(other));
+    const isFed = kind === "virtual" && this.schema.definitions
+      .some((trigger) =>
+        trigger.type === "trigger" && namesIn(trigger.sql).has(fold(name)) && this.appearsIn(trigger.sql)
+      );
+    return this.appearsIn(sql) || copiesColumns || isFed || names.some(isInternal);
   }
 }

@@ -2,7 +2,9 @@ import { constants } from "node:sqlite";
 import type { Effect, Jobs, Value } from "./protocol.ts";
 import { reachOf } from "./reach.ts";
 import { Rejection } from "./rejection.ts";
+import { storageOf } from "./schema.ts";
 import { quoteName } from "./sql_text.ts";
+import { HOLDS_NO_ROWS } from "./statement.ts";
 import { fromJson, toJsonWithin } from "./values.ts";
 import type { View } from "./view.ts";
 
@@ -13,6 +15,7 @@ export type Insertion = { inserted: number; id: Value | Record<string, Value> };
 export function insertRow(view: View, job: Jobs["insert"]): { result: Insertion; effect: Effect } {
   const { connection, schema, hidden } = view;
   const table = view.writableTable(job.table, job.mayRead);
+  if (storageOf(table) === "index") throw new Rejection("not_permitted", HOLDS_NO_ROWS);
   const columns = view.writableColumns(table, Object.keys(job.data), job.mayRead);
   const into = `INTO main.${quoteName(table.name)} ` +
     (columns.length ? `(${columns.map(quoteName)}) VALUES (${columns.map(() => "?")})` : "DEFAULT VALUES");

@@ -56,13 +56,17 @@ export class Journal {
     if (this.method === "virtual") {
       this.connection.exec(`INSERT OR IGNORE INTO ${journal} (op, c0) SELECT 'i', ${now[0]} FROM ${this.#table} AS t`);
     }
+    const typeOf = (cell: string): string => `typeof(${cell})`;
     const moved = this.#keySlots.map((_, i) => `j.moved${i}`);
     const sql = `
       SELECT j.op, ${key}, iif(j.op <> 'i', ${before}), iif(${now[0]} IS NOT NULL, ${literalsOf(now)}),
         j.moved0 IS NOT NULL
           AND EXISTS (SELECT 1 FROM ${journal} WHERE op = 'i' AND ${sameKey(this.shape, this.#slots, moved)})
           AND EXISTS (SELECT 1 FROM ${this.#table} AS t WHERE ${sameKey(this.shape, now, moved)})
-      FROM ${journal} AS j LEFT JOIN ${this.#table} AS t ON ${sameKey(this.shape, now, slots)} ORDER BY ${keySlots}`;
+      FROM ${journal} AS j LEFT JOIN ${this.#table} AS t ON ${sameKey(this.shape, now, slots)}
+      WHERE j.op <> '?' OR NOT ((${slots.map((slot) => `${slot} COLLATE BINARY`)}) IS (${now})
+        AND (${slots.map(typeOf)}) = (${now.map(typeOf)}))
+      ORDER BY ${keySlots}`;
     this.connection.each<[string, ...Difference]>({ sql, width: 5 }, ([op, ...row]) => {
       // A row written with the values it had still counts, or a timestamp trigger's effect would follow the clock.
       if (row[1] !== row[2] || op === "u") visit(row);
@@ -99,21 +103,22 @@ export class Journal {
     // Not OR IGNORE: the conflict rule of the statement that fires a trigger would overrule it.
     const unseen = (row: string): string => `NOT EXISTS (SELECT 1 FROM ${journal} WHERE ${at(row)})`;
     const [old, newKey] = [this.#of("old"), this.#of("new").slice(0, this.#keySlots.length)];
-    const remember = (op: string): string =>
-      `WHEN ${unseen("old")} BEGIN INSERT INTO ${journal} (op, ${this.#slots}) VALUES ('${op}', ${old}); END`;
-    const arrive = `UPDATE ${journal} SET op = 'u' WHERE op = '?' AND ${at("new")};
-      INSERT INTO ${journal} (op, ${this.#keySlots}) SELECT 'i', ${newKey} WHERE ${unseen("new")};`;
+    const remember = `INSERT INTO ${journal} (op, ${this.#slots}) SELECT '?', ${old} WHERE ${unseen("old")};`;
+    const add = `INSERT INTO ${journal} (op, ${this.#keySlots}) SELECT 'i', ${newKey} WHERE ${unseen("new")}`;
+    // A cascade runs before any AFTER trigger, and could meet the row under its new key and take it for an old one.
+    const vacant = `NOT EXISTS (SELECT 1 FROM ${this.#table} AS t WHERE ${sameKey(this.shape, this.#of("t"), newKey)})`;
+    const arrive = `UPDATE ${journal} SET op = 'u' WHERE op = '?' AND ${at("new")}; ${add};`;
     const destination = newKey.map((value, i) => `moved${i} = ${value}`);
     const move = `UPDATE ${journal} SET ${destination} WHERE ${at("old")} AND NOT (${at("new")});`;
     const bodies = {
-      "BEFORE DELETE": remember("?"),
-      "BEFORE UPDATE": remember("u"),
-      "AFTER INSERT": `BEGIN ${arrive} END`,
-      "AFTER UPDATE": `BEGIN ${arrive} ${move} END`,
+      "BEFORE DELETE": remember,
+      "BEFORE UPDATE": `${remember} ${add} AND ${vacant};`,
+      "AFTER INSERT": arrive,
+      "AFTER UPDATE": `${arrive} ${move}`,
     };
     for (const [event, body] of Object.entries(bodies)) {
       const name = `${journal}_${this.#triggers.length}`;
-      this.connection.exec(`CREATE TEMP TRIGGER ${name} ${event} ON ${this.#table} ${body}`);
+      this.connection.exec(`CREATE TEMP TRIGGER ${name} ${event} ON ${this.#table} BEGIN ${body} END`);
       this.#triggers.push(name);
     }
   }

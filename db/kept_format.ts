@@ -8,6 +8,10 @@ export interface Manifest {
   tables: Shape[];
   /** A dropped table's definition, then those of its indexes and triggers. */
   dropped?: { table: string; definitions: string[] };
+  /** The definitions of the other tables' triggers. */
+  triggers: string[];
+  /** How many foreign keys in the rows that the call matched pointed at nothing already. */
+  orphans: number;
   /** Full-text indexes over the tables. */
   rebuild: string[];
   /** AUTOINCREMENT counters that the change moved, as decimal text. Null where there was none. */

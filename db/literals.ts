@@ -15,7 +15,7 @@ function literalOf(value: string): string {
   return `CASE
     WHEN typeof(${value}) = 'text' AND (length(${value}) <> octet_length(${value}) OR ${value} GLOB '*[^ -~]*')
       THEN exact_literal(CAST(${value} AS BLOB), ${value})
-    WHEN ${value} = 0 AND typeof(${value}) = 'real' THEN exact_literal(${value}, NULL)
+    WHEN ${value} COLLATE BINARY = 0 AND typeof(${value}) = 'real' THEN exact_literal(${value}, NULL)
     ELSE quote(${value}) END`;
 }
 

@@ -1,3 +1,4 @@
+import { Buffer } from "node:buffer";
 import type { Hash } from "node:crypto";
 import type { Journal } from "./journal.ts";
 import type { Part } from "./kept_format.ts";
@@ -39,7 +40,7 @@ export function measure(
   journal: Journal,
   overwrites: boolean,
   fingerprints: { rows: Hash; keys?: Hash },
-  keep: (part: Part) => void,
+  keep?: (part: Part) => void,
 ): Measurement {
   const { table, columns } = journal.shape;
   const effect = { table, deleted: 0, updated: 0, inserted: 0 };
@@ -47,8 +48,8 @@ export function measure(
   let copyBytes = 0;
   const copy = (kind: Part["kind"]): ReturnType<typeof batch> =>
     batch(",", (rows) => {
-      copyBytes += new TextEncoder().encode(rows).length;
-      keep({ table, kind, rows });
+      copyBytes += Buffer.byteLength(rows);
+      keep?.({ table, kind, rows });
     });
   const [removed, overwritten, written] = [copy("removed"), copy("overwritten"), copy("written")];
   const hashed = batch("", (text) => fingerprints.rows.update(text));

@@ -59,15 +59,18 @@ export function runQuery(view: View, { sql, params, offset }: Jobs["query"], lim
   const { text, strict, words: [verb], values } = query;
   return guardReads(view, query, undefined, () => {
     if (strict !== text) connection.prepare(strict);
-    const statement = connection.prepare(text);
-    const columns = statement.columns().map(({ name }) => name);
+    const columns = connection.prepare(text).columns().map(({ name }) => name);
     // VACUUM is the one statement that tells the authorizer nothing. Unlike every read, it has no columns.
     if (columns.length === 0) throw new Rejection("not_permitted", READS_ONLY);
     const { page, add } = startPage(columns, offset, limits);
-    // These two cannot be nested in another query.
-    if (verb === "pragma" || verb === "explain") {
-      (statement.all(...values) as unknown as Row[]).slice(offset).every(add);
-    } else connection.each({ sql: text, width: columns.length, values, offset }, add);
+    try {
+      if (verb === "pragma" || verb === "explain") connection.eachDirectly(text, values, offset, add);
+      else connection.each({ sql: text, width: columns.length, values, offset }, add);
+    } catch (error) {
+      // Only nesting needs the collation of every column, which may be one that the owner's application supplies.
+      if (!(error as Error).message.startsWith("no such collation")) throw error;
+      connection.eachDirectly(text, values, offset, add);
+    }
     return page;
   });
 }

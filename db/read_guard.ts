@@ -17,6 +17,7 @@ const NEEDED_BY_FTS = /^(data_version|page_size)$/i;
 
 export const READS_ONLY =
   "This SQL may only read. To change data use insert_row, update_rows, delete_rows or drop_table.";
+const OTHER_PRAGMA = "Only a PRAGMA that describes the database may run, and none may be set. Try describe_table.";
 const OUT_OF_REACH = "The SQL reaches something that the owner keeps from agents. " +
   "Name only what list_tables and describe_table show, and list columns instead of using *.";
 const OWN_TABLE_ONLY =
@@ -47,7 +48,7 @@ export function guardReads<T>(view: View, sql: AgentSql, onlyTable: Table | unde
       case constants.SQLITE_FUNCTION:
         return /^(load_extension|fts3_tokenizer|optimize)$/i.test(detail ?? "") ? READS_ONLY : undefined;
       case constants.SQLITE_PRAGMA:
-        if (!INSPECTING.test(subject) && !(REPORTING.test(subject) && detail === null)) return READS_ONLY;
+        if (!INSPECTING.test(subject) && !(REPORTING.test(subject) && detail === null)) return OTHER_PRAGMA;
         return narrowed && !NEEDED_BY_FTS.test(subject) ? OUT_OF_REACH : undefined;
       case constants.SQLITE_READ:
         if (!narrowed) return undefined;

@@ -7,3 +7,7 @@ export class Rejection extends Error {
     super(message);
   }
 }
+
+export function invalid(message: string): never {
+  throw new Rejection("invalid_arguments", message);
+}

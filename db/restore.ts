@@ -3,7 +3,7 @@ import { Connection } from "./connection.ts";
 import { childrenAtRisk, countOrphans, readSequences } from "./integrity.ts";
 import { KEPT_VERSION, type Manifest, type Part } from "./kept_format.ts";
 import { literalsOf } from "./literals.ts";
-import { Schema } from "./schema.ts";
+import { moduleOf, Schema, type Table } from "./schema.ts";
 import { sameKey, type Shape } from "./shape.ts";
 import { quoteName, quoteText } from "./sql_text.ts";
 
@@ -33,12 +33,30 @@ function insertion(shape: Shape, rows: string): string {
   return `INSERT OR ABORT INTO ${quoteName(shape.table)} (${shape.columns.map(quoteName)}) VALUES ${rows}`;
 }
 
-function checkSchema(schema: Schema, { tables, dropped }: Manifest): void {
+function checkSchema(schema: Schema, { tables, dropped, triggers }: Manifest): void {
   if (dropped && schema.find(dropped.table)) {
     throw new Error(`a table named ${JSON.stringify(dropped.table)} exists again`);
   }
   const changed = tables.find(({ table, sql }) => table !== dropped?.table && schema.find(table)?.sql !== sql);
   if (changed) throw new Error(`the schema of ${JSON.stringify(changed.table)} has changed since`);
+  // They will not fire, so a new one, such as for a search index, would never hear of these rows.
+  const now = new Set(schema.triggersOn(tables.map(({ table }) => table)).map(({ sql }) => sql));
+  if (now.symmetricDifference(new Set(triggers)).size > 0) throw new Error("the schema's triggers have changed since");
+}
+
+/** An index is rebuilt from its table, which is right only if it mirrors all of that table. */
+function checkMirrors(connection: Connection, index: Table): void {
+  const name = quoteName(index.name);
+  const command = moduleOf(index) === "fts5"
+    ? `(${name}, rank) VALUES ('integrity-check', 1)`
+    : `(${name}) VALUES ('integrity-check')`;
+  try {
+    connection.exec(`INSERT INTO ${name} ${command}`);
+  } catch {
+    throw new Error(
+      `the search index ${JSON.stringify(index.name)} does not mirror its table, so it cannot be rebuilt`,
+    );
+  }
 }
 
 /** Takes out the rows that the change wrote, provided that they are still exactly as it left them. */
@@ -64,6 +82,7 @@ function sequenceReset({ table, before }: Manifest["sequences"][number]): string
 function putBack(connection: Connection, copy: Copy, manifest: Manifest): void {
   let schema = new Schema(connection);
   checkSchema(schema, manifest);
+  for (const index of manifest.rebuild.flatMap((name) => schema.find(name) ?? [])) checkMirrors(connection, index);
   const sequences = readSequences(connection);
   const [table, ...attached] = manifest.dropped?.definitions ?? [];
   if (table) {
@@ -73,9 +92,7 @@ function putBack(connection: Connection, copy: Copy, manifest: Manifest): void {
   const children = childrenAtRisk(schema, manifest.tables.map(({ table }) => table));
   const orphans = countOrphans(connection, children);
   // What triggers did is in the copy already, so they must not fire again. SQLite has no switch for that here.
-  const triggers = manifest.tables.flatMap(({ table }) => schema.attachedTo(schema.find(table)!)).filter(({ type }) =>
-    type === "trigger"
-  );
+  const triggers = schema.triggersOn(manifest.tables.map(({ table }) => table));
   for (const { name } of triggers) connection.exec(`DROP TRIGGER ${quoteName(name)}`);
 
   for (const { shape, rows } of partsOf(copy, manifest, "written")) removeWritten(connection, shape, rows);
@@ -97,8 +114,8 @@ function putBack(connection: Connection, copy: Copy, manifest: Manifest): void {
   for (const sequence of manifest.sequences) {
     if ((sequences.get(sequence.table) ?? null) === sequence.after) connection.exec(sequenceReset(sequence));
   }
-  if (countOrphans(connection, children) > orphans) {
-    throw new Error("it would leave rows whose foreign key points at nothing");
+  if (countOrphans(connection, children) > orphans + manifest.orphans) {
+    throw new Error("it would leave rows whose foreign key points at nothing; restore any later change first");
   }
 }
 

@@ -1,5 +1,5 @@
 import type { Connection } from "./connection.ts";
-import { fold, wordsOf } from "./sql_text.ts";
+import { fold, namesIn, wordsOf } from "./sql_text.ts";
 
 export interface Table {
   name: string;
@@ -55,6 +55,11 @@ export class Schema {
       const sql = sqlOf.get(name);
       if (sql) this.#tables.set(fold(name), { name, kind: type, withoutRowid: wr === 1, sql });
     }
+    // SQLite goes by the name alone, but an index over another table has no content table of its own.
+    for (const index of this.tables.filter((table) => storageOf(table) === "index")) {
+      const lookalike = this.find(`${index.name}_content`);
+      if (lookalike?.kind === "shadow") lookalike.kind = "table";
+    }
   }
 
   get tables(): Table[] {
@@ -68,6 +73,10 @@ export class Schema {
   /** The table's own indexes and triggers. */
   attachedTo(table: Table): Definition[] {
     return this.definitions.filter((item) => /index|trigger/.test(item.type) && fold(item.table) === fold(table.name));
+  }
+
+  triggersOn(tables: string[]): Definition[] {
+    return this.definitions.filter(({ type, table }) => type === "trigger" && tables.map(fold).includes(fold(table)));
   }
 
   columns(table: Table): Column[] {
@@ -104,4 +113,20 @@ export class Schema {
 /** REPLACE as a conflict rule, not the function. It removes rows without telling the authorizer or any trigger. */
 export function usesReplace(sql: string): boolean {
   return wordsOf(sql).some((word, i, words) => word === "replace" && words[i + 1] !== "(");
+}
+
+/** The module of a virtual table, folded. */
+export function moduleOf({ kind, sql }: Table): string | undefined {
+  if (kind !== "virtual") return undefined;
+  const words = wordsOf(sql);
+  return [...namesIn(words[words.indexOf("using") + 1] ?? "")][0];
+}
+
+/** A virtual table holds its rows, or indexes those of another table, or cannot give them back. */
+export function storageOf(table: Table): "rows" | "index" | "opaque" {
+  if (table.kind !== "virtual") return "rows";
+  if (!/^(fts[345]|rtree(_i32)?)$/.test(moduleOf(table) ?? "")) return "opaque";
+  const words = wordsOf(table.sql);
+  const content = words.findIndex((word, i) => word === "content" && words[i + 1] === "=");
+  return content === -1 ? "rows" : /^(''|""|,|\))$/.test(words[content + 2]!) ? "opaque" : "index";
 }

@@ -31,7 +31,7 @@ export function seed(path: string): boolean {
     Deno.openSync(path, { write: true, createNew: true }).close();
   } catch (error) {
     if (error instanceof Deno.errors.AlreadyExists) return false;
-    throw error;
+    throw new Error(`Cannot create ${path}: ${(error as Error).message}. Choose a writable folder with --db.`);
   }
   using db = new DatabaseSync(path, { timeout: 5000 });
   db.exec(`BEGIN; ${SHOP} COMMIT`);

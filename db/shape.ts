@@ -1,7 +1,7 @@
 import type { Connection } from "./connection.ts";
 import { Rejection } from "./rejection.ts";
-import type { Schema, Table } from "./schema.ts";
-import { fold, namesIn, wordsOf } from "./sql_text.ts";
+import { moduleOf, type Schema, type Table } from "./schema.ts";
+import { fold } from "./sql_text.ts";
 
 /** What it takes to copy a table's rows exactly and find each of them again. */
 export interface Shape {
@@ -11,16 +11,6 @@ export interface Shape {
   columns: string[];
   /** One collation for each key column. A row id has none. */
   key: (string | null)[];
-}
-
-/** A virtual table holds its rows, or indexes those of another table, or cannot give them back. */
-export function storageOf(table: Table): "rows" | "index" | "opaque" {
-  if (table.kind !== "virtual") return "rows";
-  const words = wordsOf(table.sql);
-  const module = [...namesIn(words[words.indexOf("using") + 1] ?? "")][0] ?? "";
-  if (!/^(fts[345]|rtree(_i32)?)$/.test(module)) return "opaque";
-  const content = words.findIndex((word, i) => word === "content" && words[i + 1] === "=");
-  return content === -1 ? "rows" : /^(''|""|,|\))$/.test(words[content + 2]!) ? "opaque" : "index";
 }
 
 export function shapeOf(connection: Connection, schema: Schema, table: Table): Shape {
@@ -39,7 +29,7 @@ export function shapeOf(connection: Connection, schema: Schema, table: Table): S
   );
   if (table.withoutRowid) return keyed(index.map(({ name }) => name), index.map(({ coll }) => coll));
   // A primary key that needs no index is the row id, and so is an R-tree's first column.
-  const isRtree = table.kind === "virtual" && / using .?rtree/.test(wordsOf(table.sql).join(" "));
+  const isRtree = moduleOf(table)?.startsWith("rtree");
   const alias = isRtree ? stored[0] : index.length === 0 ? schema.primaryKey(table)[0] : undefined;
   const rowid = alias ?? ["rowid", "_rowid_", "oid"].find((name) => all.every((column) => fold(column.name) !== name));
   if (rowid !== undefined) return keyed([rowid], [null]);

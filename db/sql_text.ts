@@ -1,7 +1,7 @@
 /** The shape of SQL text: its tokens, its end, its parameters. What it may do is for the authorizer to say. */
 import type { SQLInputValue } from "node:sqlite";
 import type { Value } from "./protocol.ts";
-import { Rejection } from "./rejection.ts";
+import { invalid } from "./rejection.ts";
 import { fromJson } from "./values.ts";
 
 /** Splits where SQLite does: space, comment, the four kinds of quote, parameter, word, any other character. */
@@ -61,10 +61,6 @@ export interface AgentSql {
   strict: string;
   words: string[];
   values: SQLInputValue[];
-}
-
-function invalid(message: string): never {
-  throw new Rejection("invalid_arguments", message);
 }
 
 function tokensOf(sql: string): string[] {

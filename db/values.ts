@@ -2,14 +2,10 @@
 import { Buffer } from "node:buffer";
 import type { SQLInputValue, SQLOutputValue } from "node:sqlite";
 import type { Value } from "./protocol.ts";
-import { Rejection } from "./rejection.ts";
+import { invalid } from "./rejection.ts";
 
 const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/;
 const REAL = /^-?(Infinity|\d+(\.\d+)?(e[-+]?\d+)?)$/i;
-
-function invalid(message: string): never {
-  throw new Rejection("invalid_arguments", message);
-}
 
 export function fromJson(value: unknown): SQLInputValue {
   if (value === null) return null;

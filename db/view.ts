@@ -3,7 +3,7 @@ import { Hidden } from "./hidden.ts";
 import { didYouMean } from "./nearest.ts";
 import type { Setup } from "./protocol.ts";
 import { Rejection } from "./rejection.ts";
-import { type Column, Schema, type Table } from "./schema.ts";
+import { type Column, type ForeignKey, Schema, type Table } from "./schema.ts";
 import { fold } from "./sql_text.ts";
 
 /** The database as an agent may see it. A hidden name is answered exactly like one that does not exist. */
@@ -18,6 +18,14 @@ export class View {
 
   get tables(): Table[] {
     return this.schema.tables.filter(({ name, kind }) => kind !== "shadow" && !this.hidden.hasTable(name));
+  }
+
+  get foreignKeys(): ForeignKey[] {
+    const { schema, hidden } = this;
+    return schema.foreignKeys.filter((key) =>
+      !hidden.hasTable(key.parent) && !key.columns.some((name) => hidden.hasColumn(key.table, name)) &&
+      !key.parentColumns.some((name) => hidden.hasColumn(key.parent, name))
+    );
   }
 
   columns(table: Table): Column[] {

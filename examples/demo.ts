@@ -15,7 +15,7 @@ const simulated = words.length > 0 || !Deno.stdin.isTerminal() ? new Passkey() :
 
 const folder = Deno.makeTempDirSync({ prefix: "demo-database-" });
 addEventListener("unload", () => Deno.removeSync(folder, { recursive: true }));
-Deno.addSignalListener("SIGINT", () => Deno.exit(130));
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) Deno.addSignalListener(signal, () => Deno.exit(1));
 // The person's own settings must not steer the demo to their database or their account.
 const env = { ...Deno.env.toObject(), AGENTADMIT_CONFIG: "", AGENTADMIT_API_KEY: "", DEMO_DB_PATH: "" };
 const main = fileURLToPath(new URL("../main.ts", import.meta.url));

@@ -32,7 +32,7 @@ testBoth("the entry that `connect` prints works from any folder, and holds no se
   const { mcpServers: { "demo-database": entry } } = JSON.parse(await world.output("connect", "--json"));
   await (await world.grant(await world.spawn(entry))).ok("list_tables");
   assert.deepEqual(entry.args.filter((arg) => /^(-A|--allow-\w+)$/.test(arg)), []);
-  const text = await world.output("connect");
+  const { out: text } = await task(["connect", "--config", world.configFile], { env: { LD_LIBRARY_PATH: "/opt/lib" } });
   assert.match(text, /Claude Desktop.*Cursor.*VS Code.*"type": "stdio"/s);
   assert.doesNotMatch(text, /aa_test|agentadmit\.com/);
   const [, line] = /^claude mcp add demo-database -- (.*)/m.exec(text);

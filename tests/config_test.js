@@ -42,6 +42,11 @@ test("a config that cannot be meant is refused with its cause", BARE, async (wor
   ) await assert.rejects(load(world, text), why);
 });
 
+test("a config with the other YAML ending is not passed over in silence", BARE, async (world) => {
+  Deno.renameSync(world.configFile, `${world.folder}/agentadmit.yml`);
+  await assert.rejects(world.config(), /Rename .*agentadmit.yml/);
+});
+
 test("flags beat the environment, which beats the file", BARE, async (world) => {
   const seeded = async (flags, env) =>
     /(\w+)\.db/.exec((await task(["seed", ...flags], { cwd: world.folder, env })).out)[1];

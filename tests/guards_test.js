@@ -34,18 +34,20 @@ test("db:write cannot remove or replace anything", {
     CREATE TABLE d(id INTEGER PRIMARY KEY AUTOINCREMENT); CREATE TRIGGER d AFTER INSERT ON d BEGIN DELETE FROM o; END;
     CREATE TABLE via(x); CREATE TRIGGER via AFTER INSERT ON via BEGIN REPLACE INTO u VALUES (1, new.x, NULL); END;
     CREATE VIRTUAL TABLE notes USING fts5(body); INSERT INTO notes VALUES ('kept');
+    CREATE VIRTUAL TABLE mirror USING fts5(name, content = u);
     CREATE VIEW v AS SELECT 1 x; CREATE TRIGGER v INSTEAD OF INSERT ON v BEGIN DELETE FROM o; END;`,
 }, async (world) => {
   const agent = await world.agent(["db:read", "db:write"]);
   const refused = (code, table, data, why) => agent.refused(code, "insert_row", { table, data }, why);
   await world.unchanged(async () => {
     await refused("sql_error", "r", { id: 1, v: "new" }, /UNIQUE/);
-    await refused("sql_error", "o", { uid: 99 }, /FOREIGN KEY/);
+    await refused("sql_error", "o", { uid: 99 }, /FOREIGN KEY.*o\(uid\) refers to u/);
     await refused("not_permitted", "via", { x: "new" });
     await refused("not_permitted", "d", {});
     await refused("not_permitted", "v", { x: 1 });
     await refused("not_permitted", "sqlite_sequence", { name: "d", seq: 5 });
     await refused("invalid_arguments", "notes", { notes: "delete-all" });
+    await refused("not_permitted", "mirror", { name: "ghost" });
     await refused("invalid_arguments", "notes_data", { id: 99 });
   });
   await agent.ok("insert_row", { table: "r", data: { id: 2 } });
@@ -58,6 +60,7 @@ const HIDING = {
     CREATE VIEW contacts AS SELECT email AS address FROM u; CREATE VIEW whole AS SELECT * FROM u;
     CREATE VIEW names AS SELECT name FROM u;
     CREATE VIRTUAL TABLE search USING fts5(email, content = u); INSERT INTO search(search) VALUES ('rebuild');
+    CREATE VIRTUAL TABLE fed USING fts5(e); CREATE TRIGGER f AFTER INSERT ON u BEGIN INSERT INTO fed VALUES (new.email); END;
     CREATE TABLE copy(x); CREATE TRIGGER c AFTER INSERT ON copy BEGIN UPDATE copy SET x = (SELECT * FROM secret); END;`,
 };
 const LEAK = /\bs1\b|x\.test|7331|6140782E/i;
@@ -71,6 +74,7 @@ test("hidden tables and columns cannot be read by any route", HIDING, async (wor
       ...["SELECT id FROM u WHERE email LIKE 'a%'", "SELECT id FROM u ORDER BY email", "SELECT 's1' IN secret"],
       ...[
         "SELECT * FROM contacts",
+        "SELECT * FROM fed",
         "SELECT id FROM whole",
         "SELECT rowid FROM search('test')",
         "SELECT * FROM search_data",

@@ -131,6 +131,17 @@ test("a reset revokes every grant, is recorded, and lets a first passkey be made
   assert.match(await world.output("audit", "verify"), /intact/);
 });
 
+test("a request outlives its server, and can be approved from the console", async (world) => {
+  const first = await world.spawn();
+  const { token } = await first.refused("authorization_required", "list_tables");
+  await first.client.close();
+  await using console = await startTask(["console", "--config", world.configFile]);
+  const { text: session } = await post(`${console.link}/open`);
+  const { text } = await post(`${console.link}/view`, {}, { authorization: `Bearer ${session}` });
+  await world.passkey.approve(new URL(/\/grant\/\w+/.exec(text)[0], console.link).href, FORM);
+  await (await world.connect()).ok("list_tables", { agentadmit_token: token });
+});
+
 test("a fixed port is used, and a second server moves aside", async (world) => {
   const probe = Deno.listen({ hostname: "127.0.0.1", port: 0 });
   const { port } = probe.addr;

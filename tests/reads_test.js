@@ -29,7 +29,7 @@ test("every kind of read runs on db:read", { sql: SEARCH }, async (world) => {
         null,
         1,
       ]],
-      "SELECT median(id), percentile(id, 25) FROM o": [[11, 10.5]],
+      "SELECT median(id), percentile(id, 25), percentile_disc(id, 0.25) FROM o": [[11, 10.5, 10]],
     })
   ) assert.deepEqual(await agent.rows(sql), rows, sql);
   assert.match(String(await agent.rows("EXPLAIN QUERY PLAN SELECT * FROM u WHERE id = 1")), /SEARCH u/);
@@ -44,6 +44,18 @@ test("a query that fails on a late row is an error, not a short result", async (
     await agent.refused("sql_error", "run_query", { sql: `SELECT ${cell} FROM u` });
     await world.unchanged(() => agent.refused("sql_error", "delete_rows", { table: "u", where: `(${cell}) NOTNULL` }));
   }
+});
+
+test("a column with the application's own collation can be read and its rows deleted", {
+  sql: `CREATE TABLE c(n TEXT COLLATE NOCASE); INSERT INTO c VALUES ('a'), ('b')`,
+}, async (world) => {
+  using app = world.open();
+  app.enableDefensive(false);
+  app.exec("PRAGMA writable_schema = ON; UPDATE sqlite_schema SET sql = replace(sql, 'NOCASE', 'LOCALIZED')");
+  const agent = await world.agent();
+  await agent.refused("sql_error", "run_query", { sql: "SELECT n, json(iif(rowid = 2, n, 1)) FROM c" }, /JSON/);
+  await world.confirmed(agent, "delete_rows", { table: "c", where: "rowid = 1" });
+  assert.deepEqual(await agent.rows("SELECT n FROM c"), [["b"]]);
 });
 
 test("params fill every style of placeholder, and must match in number", async (world) => {

@@ -42,6 +42,7 @@ for (
   const [cause, tool, args, since, why] of [
     ["a key is taken", "delete_rows", ADA, "INSERT INTO o VALUES (11, 2, 'new')", /conflicts with what "o" holds/],
     ["the schema changed", "delete_rows", ADA, "ALTER TABLE o ADD price", /schema of "o" has changed/],
+    ["a trigger was added", "delete_rows", ADA, "CREATE TRIGGER t AFTER INSERT ON o BEGIN SELECT 1; END", /triggers/],
     ["a parent is gone", "delete_rows", { table: "o", where: "1" }, "DELETE FROM u WHERE id = 2", /foreign key/],
     ["the name is taken", "drop_table", { table: "o" }, "CREATE TABLE O(x)", /exists again/],
     [
@@ -75,6 +76,46 @@ test("the exported SQL brings the rows back, and a copy is restored once", async
   assert.match(await world.output("restore"), new RegExp(`${undo_id} +kept .*Delete 1 row from secret`));
   await world.output("restore", undo_id);
   assert.match((await world.unchanged(() => world.command("restore", undo_id))).err, /restored already/);
+});
+
+for (
+  const [shape, sql, tool, args, summary] of [
+    [
+      "a key that its own row refers to",
+      "CREATE TABLE t(id INTEGER PRIMARY KEY, boss REFERENCES t ON UPDATE CASCADE); INSERT INTO t VALUES (1, 1), (2, 1)",
+      "update_rows",
+      { set: { id: 5 }, where: "id = 1" },
+      "Update 2 rows in t (set id). ",
+    ],
+    [
+      "an update that SQLite skips for some rows",
+      "CREATE TABLE t(k UNIQUE ON CONFLICT IGNORE); INSERT INTO t VALUES ('a'), ('b'), ('c')",
+      "update_rows",
+      { set: { k: "z" }, where: "1" },
+      "Update 1 row in t (set k). ",
+    ],
+    [
+      "orphans",
+      "PRAGMA foreign_keys = OFF; CREATE TABLE t(u REFERENCES u); INSERT INTO t VALUES (1), (9), (NULL)",
+      "delete_rows",
+      { where: "u NOT IN (SELECT id FROM u)" },
+      "Delete 1 row from t. ",
+    ],
+  ]
+) {
+  test(`a change to ${shape} is told truly and put back`, { sql }, async (world) => {
+    await world.unchanged(async () => {
+      const result = await world.confirmed(await world.agent(), tool, { table: "t", ...args });
+      assert.ok(result.summary.startsWith(summary), result.summary);
+      await world.output("restore", result.undo_id);
+    });
+  });
+}
+
+test("a search index that holds only some rows is not rebuilt over all of them", { sql: ODD }, async (world) => {
+  world.exec("INSERT INTO u VALUES (4, 'Unlisted', NULL)");
+  const { undo_id } = await world.confirmed(await world.agent(), "delete_rows", ADA);
+  assert.match((await world.unchanged(() => world.command("restore", undo_id))).err, /"names" does not mirror/);
 });
 
 const stateHolds = (world, text) =>

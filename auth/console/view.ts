@@ -30,6 +30,7 @@ export const SHELL = html`
 `;
 
 const when = (time: number | string): Html => html`<time>${utc(time)}</time>`;
+const review = (address: string): Html => html`<a href="${address}" target="_blank" rel="noreferrer">Review</a>`;
 
 function listing(label: string, none: string, headings: string[], rows: Html[]): Html {
   return rows.length > 0 ? table(label, headings, rows) : html`<p class="quiet">${none}</p>`;
@@ -65,7 +66,16 @@ function waitingRow(confirmation: Confirmation, grant: Grant): Html {
     html`<b>${grant.agent}</b>`,
     html`${summary}<br><span class="quiet">${preview && describeEffect(preview.effect)}</span>`,
     when(expiresAt),
-    html`<a href="${address}" target="_blank" rel="noreferrer">Review</a>`,
+    review(address),
+  ]);
+}
+
+function requestRow({ id, agent, database, expiresAt }: Grant): Html {
+  return row([
+    html`<b>${agent}</b>`,
+    html`Access to <code>${database}</code>`,
+    when(expiresAt!),
+    review(`/grant/${id}`),
   ]);
 }
 
@@ -92,18 +102,17 @@ function recordRow({ seq, time, agent, event, tool, summary, sql, effect, verdic
 }
 
 export function showOverview({ grants, confirmations, copies, audit }: Store, chain: Finding | undefined): Html {
-  const waiting = confirmations.waiting().map((open) => waitingRow(open, grants.byId(open.connection)!));
+  const live = grants.live().map(grantRow);
+  const waiting = [
+    ...confirmations.waiting().map((open) => waitingRow(open, grants.byId(open.connection)!)),
+    ...grants.requested().map(requestRow),
+  ];
   return html`
     ${showChain(chain)}
     <h2>Live grants</h2>
-    ${listing(
-      "Grants",
-      "No agent has access.",
-      ["Agent", "May", "Database", "Until", "Action"],
-      grants.live().map(grantRow),
-    )}
+    ${listing("Grants", "No agent has access.", ["Agent", "May", "Database", "Until", "Action"], live)}
     <h2>Waiting for you</h2>
-    ${listing("Confirmations", "Nothing is waiting.", ["Agent", "Change", "Until", "Action"], waiting)}
+    ${listing("Confirmations", "Nothing is waiting.", ["Agent", "Asks for", "Until", "Action"], waiting)}
     <h2>Kept rows</h2>
     ${listing("Copies", "No rows are kept.", ["Agent", "Change", "Kept until", "Action"], copies.list().map(copyRow))}
     <h2>Calls in the last 24 hours</h2>
@@ -112,15 +121,10 @@ export function showOverview({ grants, confirmations, copies, audit }: Store, ch
 }
 
 export function showTimeline({ audit }: Store, text: string): Html {
-  const records = audit.search({ text }, TIMELINE_LENGTH);
+  const rows = audit.search({ text }, TIMELINE_LENGTH).map(recordRow);
+  const more = html`<p class="quiet">These are the latest ${TIMELINE_LENGTH}. Search for older ones.</p>`;
   return html`
-    ${listing(
-      "Records",
-      "No record matches.",
-      ["No.", "Time", "Agent", "What", "Summary", "Result"],
-      records.map(recordRow),
-    )}
-    ${records.length === TIMELINE_LENGTH &&
-      html`<p class="quiet">These are the latest ${TIMELINE_LENGTH}. Search for older ones.</p>`}
+    ${listing("Records", "No record matches.", ["No.", "Time", "Agent", "What", "Summary", "Result"], rows)}
+    ${rows.length === TIMELINE_LENGTH && more}
   `;
 }

@@ -3,7 +3,9 @@ const main = document.querySelector("main");
 
 async function post(step, body) {
   const response = await fetch(`${location.pathname}/${step}`, { method: "POST", body: JSON.stringify(body) })
-    .catch(() => Promise.reject(new Error("The program behind this link has stopped. Ask for a new link.")));
+    .catch(() =>
+      Promise.reject(new Error("The program behind this link has stopped. Open the request from `console`."))
+    );
   if (!response.ok) throw new Error(await response.text());
   return response;
 }

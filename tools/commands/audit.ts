@@ -1,9 +1,10 @@
-import { createReadStream } from "node:fs";
+import { createReadStream, existsSync } from "node:fs";
 import { createInterface } from "node:readline";
 import type { AuditLog } from "../../auth/audit/log.ts";
 import { verifyChain } from "../../auth/audit/verify.ts";
 import { describeEffect } from "../../auth/effect.ts";
 import { REFUSAL_CODES } from "../../auth/refusal.ts";
+import { stateFile } from "../../auth/state.ts";
 import { Store } from "../../auth/store.ts";
 import { counted } from "../../auth/text.ts";
 import { collectEvery } from "../../db/heap.ts";
@@ -91,7 +92,12 @@ export async function run({ config, operands: [action, file], flags, locate }: I
     }
     return await verify(createInterface({ input: createReadStream(path) }), flags);
   }
-  using store = new Store((await config()).stateDir);
+  const { stateDir } = await config();
+  // An empty chain made on the spot would pass for an intact one.
+  if (action && !existsSync(stateFile(stateDir))) {
+    throw new Error(`There is no audit trail in ${stateDir}. Check --config, or the folder that you are in.`);
+  }
+  using store = new Store(stateDir);
   if (action === "export") printStream(store.audit.lines());
   else if (action === "verify") await verify(store.audit.lines(), flags);
   else show(store.audit, flags);

@@ -45,7 +45,7 @@ export const COMMANDS: Record<string, Command> = {
     about: "Show the audit trail, export it as JSON Lines, or verify it or an export",
     operands: ["[export | verify [FILE]]", 2],
     flags: {
-      "agent NAME": "Only this agent, by name or grant id",
+      "agent NAME": "Only this agent, by its whole name or its grant id",
       "tool NAME": "Only this tool",
       "verdict CODE": "Only allowed, refused, or one refusal code",
       "since TIME": "From this time on: 2026-01-31, 2026-01-31T09:00 (UTC), or an age such as 90m, 2h, 7d",

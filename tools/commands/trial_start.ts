@@ -9,7 +9,8 @@ export async function trialStart({ program, overrides }: Invocation, config: Con
   const args = launchArguments(program, needsOf(config), [...serveWords(overrides), "--permissions"]);
   const { success, stdout, stderr } = await new Deno.Command(program.executable, {
     args,
-    env: { NO_COLOR: "1" },
+    // With one of these set, Deno starts no child unless it may run anything.
+    env: { NO_COLOR: "1", LD_LIBRARY_PATH: "", LD_PRELOAD: "", DYLD_LIBRARY_PATH: "", DYLD_FALLBACK_LIBRARY_PATH: "" },
   }).output();
   const decoder = new TextDecoder();
   if (success) return JSON.parse(decoder.decode(stdout));
