@@ -64,7 +64,7 @@ export class Journal {
           AND EXISTS (SELECT 1 FROM ${journal} WHERE op = 'i' AND ${sameKey(this.shape, this.#slots, moved)})
           AND EXISTS (SELECT 1 FROM ${this.#table} AS t WHERE ${sameKey(this.shape, now, moved)})
       FROM ${journal} AS j LEFT JOIN ${this.#table} AS t ON ${sameKey(this.shape, now, slots)}
-      WHERE j.op <> '?' OR NOT ((${slots.map((slot) => `${slot} COLLATE BINARY`)}) IS (${now})
+      WHERE ${now[0]} IS NULL OR j.op <> '?' OR NOT ((${slots.map((slot) => `${slot} COLLATE BINARY`)}) IS (${now})
         AND (${slots.map(typeOf)}) = (${now.map(typeOf)}))
       ORDER BY ${keySlots}`;
     this.connection.each<[string, ...Difference]>({ sql, width: 5 }, ([op, ...row]) => {
@@ -103,22 +103,26 @@ export class Journal {
     // Not OR IGNORE: the conflict rule of the statement that fires a trigger would overrule it.
     const unseen = (row: string): string => `NOT EXISTS (SELECT 1 FROM ${journal} WHERE ${at(row)})`;
     const [old, newKey] = [this.#of("old"), this.#of("new").slice(0, this.#keySlots.length)];
-    const remember = `INSERT INTO ${journal} (op, ${this.#slots}) SELECT '?', ${old} WHERE ${unseen("old")};`;
-    const add = `INSERT INTO ${journal} (op, ${this.#keySlots}) SELECT 'i', ${newKey} WHERE ${unseen("new")}`;
-    // A cascade runs before any AFTER trigger, and could meet the row under its new key and take it for an old one.
+    const remember = `INSERT INTO ${journal} (op, ${this.#slots}) VALUES ('?', ${old})`;
+    const add = `INSERT INTO ${journal} (op, ${this.#keySlots}) VALUES ('i', ${newKey})`;
+    const written = `UPDATE ${journal} SET op = 'u' WHERE op = '?' AND ${at("new")}`;
+    const move = `UPDATE ${journal} SET ${newKey.map((value, i) => `moved${i} = ${value}`)} WHERE ${at("old")}`;
+    const moves = `NOT (${sameKey(this.shape, old, newKey)})`;
     const vacant = `NOT EXISTS (SELECT 1 FROM ${this.#table} AS t WHERE ${sameKey(this.shape, this.#of("t"), newKey)})`;
-    const arrive = `UPDATE ${journal} SET op = 'u' WHERE op = '?' AND ${at("new")}; ${add};`;
-    const destination = newKey.map((value, i) => `moved${i} = ${value}`);
-    const move = `UPDATE ${journal} SET ${destination} WHERE ${at("old")} AND NOT (${at("new")});`;
-    const bodies = {
-      "BEFORE DELETE": remember,
-      "BEFORE UPDATE": `${remember} ${add} AND ${vacant};`,
-      "AFTER INSERT": arrive,
-      "AFTER UPDATE": `${arrive} ${move}`,
-    };
-    for (const [event, body] of Object.entries(bodies)) {
+    const triggers = [
+      ["BEFORE DELETE", unseen("old"), remember],
+      ["BEFORE UPDATE", unseen("old"), remember],
+      // A cascade runs before any AFTER trigger, and could meet the row under its new key and take it for an old one.
+      ["BEFORE UPDATE", `${moves} AND ${unseen("new")} AND ${vacant}`, add],
+      ["AFTER INSERT", unseen("new"), add],
+      ["AFTER INSERT", "1", written],
+      ["AFTER UPDATE", `${moves} AND ${unseen("new")}`, add],
+      ["AFTER UPDATE", moves, move],
+      ["AFTER UPDATE", "1", written],
+    ];
+    for (const [event, when, action] of triggers) {
       const name = `${journal}_${this.#triggers.length}`;
-      this.connection.exec(`CREATE TEMP TRIGGER ${name} ${event} ON ${this.#table} BEGIN ${body} END`);
+      this.connection.exec(`CREATE TEMP TRIGGER ${name} ${event} ON ${this.#table} WHEN ${when} BEGIN ${action}; END`);
       this.#triggers.push(name);
     }
   }
