@@ -10,7 +10,7 @@ import type { View } from "./view.ts";
 
 const MAX_KEY_BYTES = 2000;
 
-export type Insertion = { inserted: number; id: Value | Record<string, Value> };
+type Insertion = { inserted: number; id: Value | Record<string, Value> };
 
 export function insertRow(view: View, job: Jobs["insert"]): { result: Insertion; effect: Effect } {
   const { connection, schema, hidden } = view;

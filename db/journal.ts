@@ -10,7 +10,7 @@ import { quoteName } from "./sql_text.ts";
 export type Method = "triggers" | "triggers and copy" | "virtual" | "dropped";
 
 /** One row that the statement touched, as SQL literals. A new one has no `before`, and one that is gone no `after`. */
-export type Difference = [key: string, before: string | null, after: string | null, movedToNewKey: bigint];
+type Difference = [key: string, before: string | null, after: string | null, movedToNewKey: bigint];
 
 /**
  * A TEMP table with each row of one table as it was when first touched. Set against the table afterwards, it gives

@@ -10,7 +10,7 @@ const COUNT_STEPS = [1000, 30_000, 300_000, 3_000_000];
 const COUNT_MILLISECONDS = 150;
 
 type Count = { rows: number | null; at_least?: true };
-export type Listing = { tables: ({ name: string; kind: string } & Count)[]; total: number; next_offset?: number };
+type Listing = { tables: ({ name: string; kind: string } & Count)[]; total: number; next_offset?: number };
 
 function count(view: View, table: Table, cap: number): Count {
   // A view can take for ever to yield even one row.

@@ -8,7 +8,7 @@ const PART_LENGTH = 100_000;
 const SAMPLE_ROWS = 5;
 const SAMPLE_COLUMNS = 12;
 
-export interface Measurement {
+interface Measurement {
   effect: TableEffect;
   copyBytes: number;
   sample(isShown: (column: string) => boolean): Sample;

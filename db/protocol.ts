@@ -7,7 +7,7 @@
  * A job that writes stops at `prepared` with its transaction open, so the gate can record it before it commits.
  */
 
-export type Verb = "setup" | "job" | "commit" | "rollback" | "cancel" | "ready" | "kept" | "prepared" | "done";
+type Verb = "setup" | "job" | "commit" | "rollback" | "cancel" | "ready" | "kept" | "prepared" | "done";
 
 export function frame(id: number, verb: Verb, body: unknown = null): string {
   return `${id} ${verb} ${JSON.stringify(body)}\n`;

@@ -7,7 +7,7 @@ import { parseStatement } from "./sql_text.ts";
 import { jsonBytes, toJson, toJsonWithin } from "./values.ts";
 import type { View } from "./view.ts";
 
-export type Page = { columns: string[]; rows: Value[][]; truncated: boolean; next_offset?: number };
+type Page = { columns: string[]; rows: Value[][]; truncated: boolean; next_offset?: number };
 
 /** The most that SQLite passes to a function, which is how rows are read. */
 const MAX_COLUMNS = 1000;

@@ -6,7 +6,7 @@ import { fold } from "./sql_text.ts";
 import type { View } from "./view.ts";
 
 /** What a statement could do through triggers and foreign keys, as SQLite reports it while compiling. */
-export interface Reach {
+interface Reach {
   /** Tables that could be written, each with the authorizer's action codes. */
   written: Map<Table, Set<number>>;
   /** Tables in which a hidden value could be written. */
