@@ -32,6 +32,11 @@ export class Hidden {
     return this.any && (this.hasTable(table) || this.#columns.get(fold(table))?.has(fold(column)) === true);
   }
 
+  /** Whether a read that SQLite reports could show something hidden. */
+  forbidsReading(table: string, column: string | null): boolean {
+    return this.hasColumn(table, column ?? "") || (this.any && isInternal(table));
+  }
+
   hasAnyOf(table: string): boolean {
     return this.hasTable(table) || this.#columns.has(fold(table));
   }

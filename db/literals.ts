@@ -1,6 +1,7 @@
 /** Rows as SQL literals: the one form that is exact to the byte, can be hashed and compared, and can be read. */
 import { Buffer } from "node:buffer";
 import type { SQLOutputValue } from "node:sqlite";
+import { quoteText } from "./sql_text.ts";
 
 /** The cases that `quote()` gets wrong: negative zero, and text with a NUL or with bytes that are not UTF-8. */
 export function exactLiteral(bytesOrZero: SQLOutputValue, text: SQLOutputValue): string {
@@ -8,7 +9,7 @@ export function exactLiteral(bytesOrZero: SQLOutputValue, text: SQLOutputValue):
   // Control characters go as hex too, so that an export is safe to print.
   return /[\p{Cc}\p{Cf}\uFFFD-\uFFFF]/u.test(String(text))
     ? `CAST(X'${Buffer.from(bytesOrZero).toString("hex")}' AS TEXT)`
-    : `'${String(text).replaceAll("'", "''")}'`;
+    : quoteText(String(text));
 }
 
 function literalOf(value: string): string {

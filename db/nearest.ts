@@ -13,7 +13,7 @@ function editDistance(a: string, b: string): number {
 }
 
 /** The candidate that `wrong` was most likely meant to be, if any is close. */
-export function nearest(wrong: string, candidates: Iterable<string>): string | undefined {
+function nearest(wrong: string, candidates: Iterable<string>): string | undefined {
   const plain = (name: string): string => name.slice(0, 100).toLowerCase().replace(/[\s_-]/g, "");
   const target = plain(wrong);
   let best: { name: string; distance: number } | undefined;

@@ -2,7 +2,7 @@ import type { SQLOutputValue } from "node:sqlite";
 import type { Row } from "./connection.ts";
 import type { Jobs, Setup, Value } from "./protocol.ts";
 import { guardReads, READS_ONLY } from "./read_guard.ts";
-import { Rejection } from "./rejection.ts";
+import { invalid, Rejection } from "./rejection.ts";
 import { parseStatement } from "./sql_text.ts";
 import { jsonBytes, toJson, toJsonWithin } from "./values.ts";
 import type { View } from "./view.ts";
@@ -25,7 +25,7 @@ function cutToFit(row: Row, room: number): Value[] {
     room -= jsonBytes(cells[i]) + 1;
   }
   if (room > 0) return cells;
-  throw new Rejection("invalid_arguments", "One row of this result does not fit in a reply. Select fewer columns.");
+  invalid("One row of this result does not fit in a reply. Select fewer columns.");
 }
 
 /** `add` returns false once the page is full. */
@@ -34,10 +34,7 @@ function startPage(columns: string[], offset: number, limits: Setup): { page: Pa
   const { rows } = page;
   let room = limits.maxBytes - jsonBytes({ ...page, next_offset: offset + limits.maxRows });
   if (room < 0 || columns.length > MAX_COLUMNS) {
-    throw new Rejection(
-      "invalid_arguments",
-      "The columns alone do not fit in a reply. Select fewer, or name them with AS.",
-    );
+    invalid("The columns alone do not fit in a reply. Select fewer, or name them with AS.");
   }
   const add = (row: Row): boolean => {
     const whole = row.reduce((sum: number, cell) => sum + rawSize(cell), 0) < room ? row.map(toJson) : undefined;

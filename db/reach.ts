@@ -1,5 +1,4 @@
 import { constants } from "node:sqlite";
-import { isInternal } from "./hidden.ts";
 import { Rejection } from "./rejection.ts";
 import { type Table, usesReplace } from "./schema.ts";
 import { fold } from "./sql_text.ts";
@@ -33,8 +32,7 @@ export function reachOf(view: View, sql: string): Reach {
       if (hidden.hasColumn(subject, detail ?? "")) concealed.add(table);
     }
     // A trigger could copy a hidden value into view. A foreign key check, which has no `via`, cannot.
-    const readsHidden = action === constants.SQLITE_READ && via !== null &&
-      (hidden.hasColumn(subject, detail ?? "") || (hidden.any && isInternal(subject)));
+    const readsHidden = action === constants.SQLITE_READ && via !== null && hidden.forbidsReading(subject, detail);
     return readsHidden ? BEYOND_REACH : undefined;
   }, () => connection.prepare(sql));
 

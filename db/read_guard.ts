@@ -52,7 +52,7 @@ export function guardReads<T>(view: View, sql: AgentSql, onlyTable: Table | unde
         return narrowed && !NEEDED_BY_FTS.test(subject) ? OUT_OF_REACH : undefined;
       case constants.SQLITE_READ:
         if (!narrowed) return undefined;
-        if (hidden.hasColumn(subject, detail ?? "") || (hidden.any && isInternal(subject))) return OUT_OF_REACH;
+        if (hidden.forbidsReading(subject, detail)) return OUT_OF_REACH;
         return onlyTable && fold(subject) !== fold(onlyTable.name) && (schema.find(subject) || isInternal(subject))
           ? OWN_TABLE_ONLY
           : undefined;

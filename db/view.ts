@@ -2,7 +2,7 @@ import type { Connection } from "./connection.ts";
 import { Hidden } from "./hidden.ts";
 import { didYouMean } from "./nearest.ts";
 import type { Setup } from "./protocol.ts";
-import { Rejection } from "./rejection.ts";
+import { invalid, Rejection } from "./rejection.ts";
 import { type Column, type ForeignKey, Schema, type Table } from "./schema.ts";
 import { fold } from "./sql_text.ts";
 
@@ -41,10 +41,7 @@ export class View {
       throw new Rejection("not_permitted", "That table is SQLite's own. Use one from list_tables.");
     }
     const hint = mayRead ? didYouMean(name, this.tables.map(({ name }) => name)) : "";
-    throw new Rejection(
-      "invalid_arguments",
-      `There is no table ${JSON.stringify(name)}.${hint} list_tables names them.`,
-    );
+    invalid(`There is no table ${JSON.stringify(name)}.${hint} list_tables names them.`);
   }
 
   writableTable(name: string, mayRead: boolean): Table {
@@ -63,15 +60,14 @@ export class View {
       const column = columns.find((column) => fold(column.name) === fold(name));
       if (column?.hidden === 0) return column.name;
       const hint = mayRead ? didYouMean(name, columns.map(({ name }) => name)) : "";
-      throw new Rejection(
-        "invalid_arguments",
+      invalid(
         column
           ? `The column ${JSON.stringify(name)} is generated. Leave it out.`
           : `${JSON.stringify(table.name)} has no column ${JSON.stringify(name)}.${hint} describe_table names them.`,
       );
     });
     if (new Set(found).size === found.length) return found;
-    throw new Rejection("invalid_arguments", "A column is given twice, in different letter case. Give it once.");
+    invalid("A column is given twice, in different letter case. Give it once.");
   }
 }
 

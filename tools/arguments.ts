@@ -23,10 +23,10 @@ export function readArguments(
   const fields: Record<string, z.core.$ZodType> = { ...CREDENTIALS, ...tool.input };
   const values: Record<string, unknown> = {};
   let refusal: Refusal | undefined;
-  for (const name of Object.keys(given).filter((name) => !Object.hasOwn(fields, name))) {
-    const hint = didYouMean(name, Object.keys(fields)) || ` It takes ${Object.keys(tool.input).join(", ")}.`;
-    refusal = invalid(`${tool.name} has no argument ${JSON.stringify(brief(name, 60))}.${hint}`);
-    break;
+  const unknown = Object.keys(given).find((name) => !Object.hasOwn(fields, name));
+  if (unknown !== undefined) {
+    const hint = didYouMean(unknown, Object.keys(fields)) || ` It takes ${Object.keys(tool.input).join(", ")}.`;
+    refusal = invalid(`${tool.name} has no argument ${JSON.stringify(brief(unknown, 60))}.${hint}`);
   }
   for (const [name, field] of Object.entries(fields)) {
     // Clients that must send every argument fill the unused ones with null or "".

@@ -3,6 +3,7 @@ import type { DestructiveAction } from "../auth/call.ts";
 import type { Preview } from "../auth/effect.ts";
 import { counted } from "../auth/text.ts";
 import type { Change, Rehearsal, TableEffect, Value } from "../db/protocol.ts";
+import { quoteText } from "../db/sql_text.ts";
 import { STRING } from "./fields.ts";
 import { summarizeRehearsed, summarizeRequest } from "./summary.ts";
 import type { Workbench } from "./tool.ts";
@@ -13,7 +14,7 @@ export const CONFIRMED_OUTPUT = { effect: { type: "object" }, confirmed_by: STRI
 
 function literal(value: Value): string {
   const text = typeof value === "string"
-    ? `'${value.replaceAll("'", "''")}'`
+    ? quoteText(value)
     : value === null
     ? "NULL"
     : typeof value === "object"

@@ -1,4 +1,5 @@
 /** The owner's console. Its link is traded, once, for a session that only one browser tab holds. */
+import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import { type Finding, verifyChain } from "../audit/verify.ts";
 import { randomId, sha256 } from "../digest.ts";
@@ -24,7 +25,7 @@ export interface Controls {
 async function* politely(lines: Iterable<string>): AsyncGenerator<string> {
   let count = 0;
   for (const line of lines) {
-    if (++count % 2000 === 0) await new Promise((resolve) => setTimeout(resolve));
+    if (++count % 2000 === 0) await sleep(0);
     yield line;
   }
 }
@@ -85,7 +86,7 @@ export class OwnerConsole {
         this.#finding = finding;
         check.staleAt = started + Math.max(CHECK_EVERY_MS, 10 * (Date.now() - started));
       });
-      await Promise.race([Promise.allSettled([check.finding]), new Promise((resolve) => setTimeout(resolve, 1500))]);
+      await Promise.race([Promise.allSettled([check.finding]), sleep(1500)]);
     }
     return this.#finding;
   }

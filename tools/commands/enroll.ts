@@ -11,16 +11,15 @@ import { print, warn } from "./terminal.ts";
 
 const MINUTES = 10;
 
-async function enrolHosted(service: Service, store: Store): Promise<void> {
-  const grantOf = (connection: string): ReturnType<Store["grants"]["byId"]> => store.grants.byId(connection);
-  const waiting = store.confirmations.waiting().find(({ connection }) => grantOf(connection)?.authority === "hosted");
+async function enrolHosted(service: Service, { confirmations, grants }: Store): Promise<void> {
+  const waiting = confirmations.waiting().find(({ connection }) => grants.byId(connection)?.authority === "hosted");
   if (!waiting) {
     throw new Error(
       "No confirmation is waiting. With the hosted service you enrol a passkey on your first one: " +
         "have the agent make its call, then run `enroll` again.",
     );
   }
-  const link = await requestOwnerLink(service, waiting.id, grantOf(waiting.connection)!.user);
+  const link = await requestOwnerLink(service, waiting.id, grants.byId(waiting.connection)!.user);
   warn(
     "Open this link yourself, and never give it to an agent. It enrols a passkey and then asks you about:",
     waiting.summary,
