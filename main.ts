@@ -1,14 +1,14 @@
 /** The one entry point, whether run from source, as a bundle or as a binary. Each role loads only what it needs. */
-import type { Program } from "./db/program.ts";
+import type { Program } from "./db/runtime/program.ts";
 
 const program: Program = { executable: Deno.execPath(), entry: Deno.build.standalone ? undefined : import.meta.url };
 
 if (Deno.args[0] === "engine") {
-  (await import("./db/engine.ts")).runEngine();
+  (await import("./db/sqlite/process/worker.ts")).runEngine();
 } else if (Deno.args[0] === "keeper") {
-  await (await import("./db/keeper.ts")).runKeeper(program);
+  await (await import("./db/sqlite/process/supervisor.ts")).runKeeper(program);
 } else {
-  const { runCommand } = await import("./tools/commands/command_line.ts");
+  const { runCommand } = await import("./tools/cli/command_line.ts");
   Deno.exit(
     await runCommand(program, Deno.args, async (overrides) => (await import("./config.ts")).loadConfig(overrides)),
   );

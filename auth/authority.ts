@@ -1,4 +1,4 @@
-import type { Grant } from "./grants.ts";
+import type { Grant } from "./store/grants.ts";
 import type { Scope } from "./scopes.ts";
 
 /** One call, as it is put to an authority. */

@@ -3,14 +3,14 @@ import { createHmac } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Authority, Confirm, Declined, Granted } from "./authority.ts";
 import type { DestructiveAction, Plan } from "./call.ts";
-import { type Confirmation, isCurrent, previewOf } from "./confirmations.ts";
+import { type Confirmation, isCurrent, previewOf } from "./store/confirmations.ts";
 import { digestOf, randomId } from "./digest.ts";
 import { explainConfirm, explainRespelt, explainVerdict, UNCONFIRMED, whyNotAccepted } from "./explain.ts";
-import type { Passage } from "./passage.ts";
+import type { Passage } from "./call_context.ts";
 import { type Answer, type Refusal, refuse } from "./refusal.ts";
 import { CONFIRMED_SCOPE as scope } from "./scopes.ts";
-import type { Store } from "./store.ts";
-import { Turns } from "./turns.ts";
+import type { Store } from "./store/store.ts";
+import { Turns } from "./keyed_mutex.ts";
 
 const MAX_TURN_WAIT_MS = 20_000;
 const TOO_LATE = refuse("busy", "Your earlier destructive calls took too long, so this one never ran. Call again.");

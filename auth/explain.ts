@@ -1,6 +1,6 @@
 /** What an agent is told when the answer is no. */
 import type { Confirm, Granted, Invitation, Verdict } from "./authority.ts";
-import { type Confirmation, isCurrent } from "./confirmations.ts";
+import { type Confirmation, isCurrent } from "./store/confirmations.ts";
 import { type Refusal, refuse } from "./refusal.ts";
 import { brief, utc } from "./text.ts";
 

@@ -4,11 +4,11 @@ import type { Call } from "./call.ts";
 import { Confirmer } from "./confirm.ts";
 import { digestOf } from "./digest.ts";
 import { explainInvitation, explainVerdict } from "./explain.ts";
-import { Passage } from "./passage.ts";
+import { Passage } from "./call_context.ts";
 import { type Answer, type Refusal, refuse } from "./refusal.ts";
 import { CONFIRMED_SCOPE } from "./scopes.ts";
-import { isStateError } from "./state.ts";
-import type { Store } from "./store.ts";
+import { isStateError } from "./store/state.ts";
+import type { Store } from "./store/store.ts";
 import { brief } from "./text.ts";
 
 const MAX_CALLS_IN_FLIGHT = 256;

@@ -1,4 +1,4 @@
-import type { FailureCode } from "./protocol.ts";
+import type { FailureCode } from "./sqlite/process/protocol.ts";
 
 /** An expected refusal on its way out of an open transaction. The engine hands it on as a `Failure` value. */
 export class Rejection extends Error {

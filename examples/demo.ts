@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { Client } from "@modelcontextprotocol/sdk/client";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
-import { Passkey } from "../tests/support/passkey.js";
+import { Passkey } from "../tests/support/passkey.ts";
 
 const USAGE = "Usage: deno task demo [--unattended]\nWith --unattended, or no terminal, a simulation plays the human.";
 const words = Deno.args.filter((word) => word !== "--");

@@ -1,5 +1,5 @@
 import { CONFIRMED_OUTPUT, destructive } from "./destructive.ts";
-import { INTEGER, params, table, where } from "./fields.ts";
+import { INTEGER, params, table, where } from "./schema/fields.ts";
 import { defineTool } from "./tool.ts";
 
 export const deleteRows = defineTool({

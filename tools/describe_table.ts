@@ -1,5 +1,5 @@
-import { OBJECTS, table } from "./fields.ts";
-import { nameOf } from "./summary.ts";
+import { OBJECTS, table } from "./schema/fields.ts";
+import { nameOf } from "../auth/summary.ts";
 import { defineTool } from "./tool.ts";
 
 export const describeTable = defineTool({

@@ -2,10 +2,10 @@
 import type { DestructiveAction } from "../auth/call.ts";
 import type { Preview } from "../auth/effect.ts";
 import { counted } from "../auth/text.ts";
-import type { Change, Rehearsal, TableEffect, Value } from "../db/protocol.ts";
-import { quoteText } from "../db/sql_text.ts";
-import { STRING } from "./fields.ts";
-import { summarizeRehearsed, summarizeRequest } from "./summary.ts";
+import type { Change, Rehearsal, TableEffect, Value } from "../db/sqlite/process/protocol.ts";
+import { quoteText } from "../db/sqlite/sql_text.ts";
+import { STRING } from "./schema/fields.ts";
+import { summarizeRehearsed, summarizeRequest } from "../auth/summary.ts";
 import type { Workbench } from "./tool.ts";
 
 const SHOWN_VALUE_LENGTH = 2000;

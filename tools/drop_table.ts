@@ -1,5 +1,5 @@
 import { CONFIRMED_OUTPUT, destructive } from "./destructive.ts";
-import { INTEGER, STRING, table } from "./fields.ts";
+import { INTEGER, STRING, table } from "./schema/fields.ts";
 import { defineTool } from "./tool.ts";
 
 export const dropTable = defineTool({

@@ -1,5 +1,5 @@
-import { INTEGER, row, table } from "./fields.ts";
-import { endWith, nameOf } from "./summary.ts";
+import { INTEGER, row, table } from "./schema/fields.ts";
+import { endWith, nameOf } from "../auth/summary.ts";
 import { defineTool } from "./tool.ts";
 
 export const insertRow = defineTool({

@@ -1,4 +1,4 @@
-import { INTEGER, OBJECTS, offset } from "./fields.ts";
+import { INTEGER, OBJECTS, offset } from "./schema/fields.ts";
 import { defineTool } from "./tool.ts";
 
 export const listTables = defineTool({

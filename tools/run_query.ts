@@ -1,5 +1,5 @@
-import { offset, params, sql, STRING } from "./fields.ts";
-import { endWith } from "./summary.ts";
+import { offset, params, sql, STRING } from "./schema/fields.ts";
+import { endWith } from "../auth/summary.ts";
 import { defineTool } from "./tool.ts";
 
 export const runQuery = defineTool({

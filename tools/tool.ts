@@ -3,7 +3,7 @@ import type * as z from "zod";
 import type { Action, Clearance, DestructiveAction } from "../auth/call.ts";
 import type { Answer } from "../auth/refusal.ts";
 import type { Scope } from "../auth/scopes.ts";
-import type { Job } from "../db/protocol.ts";
+import type { Job } from "../db/sqlite/process/protocol.ts";
 
 export interface Workbench {
   run<T extends object | null>(job: Job, clearance: Clearance): Promise<Answer<T>>;

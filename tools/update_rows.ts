@@ -1,5 +1,5 @@
 import { CONFIRMED_OUTPUT, destructive } from "./destructive.ts";
-import { INTEGER, params, row, table, where } from "./fields.ts";
+import { INTEGER, params, row, table, where } from "./schema/fields.ts";
 import { defineTool } from "./tool.ts";
 
 export const updateRows = defineTool({

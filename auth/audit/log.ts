@@ -1,4 +1,4 @@
-import type { State } from "../state.ts";
+import type { State } from "../store/state.ts";
 import { AUDIT_VERSION, type AuditRecord, type Entry, GENESIS, hashOf, type Head, serialize } from "./record.ts";
 
 /** How many records in a row may come from callers with no live grant. */

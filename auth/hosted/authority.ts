@@ -2,9 +2,9 @@
 import { basename } from "node:path";
 import type { Authority, Dead, Declined, Invitation, Question, Unavailable, Verdict } from "../authority.ts";
 import { sha256 } from "../digest.ts";
-import { attribution, type Grant } from "../grants.ts";
+import { attribution, type Grant } from "../store/grants.ts";
 import { DURATIONS, SCOPE_NAMES, WINDOW_MS } from "../scopes.ts";
-import type { Store } from "../store.ts";
+import type { Store } from "../store/store.ts";
 import { brief } from "../text.ts";
 import * as replies from "./replies.ts";
 import { type Account, Service } from "./service.ts";

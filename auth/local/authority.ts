@@ -1,12 +1,12 @@
 /** The built-in authority: the state file remembers what a human approved on this machine's own pages. */
 import type { Authority, Invitation, Question, Verdict } from "../authority.ts";
-import { isCurrent } from "../confirmations.ts";
+import { isCurrent } from "../store/confirmations.ts";
 import { randomId } from "../digest.ts";
-import { type Grant, standingOf } from "../grants.ts";
+import { type Grant, standingOf } from "../store/grants.ts";
 import { CONFIRMED_SCOPE, WINDOW_MS } from "../scopes.ts";
-import type { Store } from "../store.ts";
+import type { Store } from "../store/store.ts";
 import { type Listening, Site } from "../web/site.ts";
-import { approvalRoutes } from "./pages.ts";
+import { approvalRoutes } from "../web/app.ts";
 
 const DEAD = {
   declined: "the human declined to grant it",

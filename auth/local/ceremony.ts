@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { challengeFor, type Entry, type Head, MAX_HEAD_DISTANCE } from "../audit/record.ts";
 import { randomId } from "../digest.ts";
-import type { Store } from "../store.ts";
+import type { Store } from "../store/store.ts";
 import { Problem } from "../web/site.ts";
 import { requestOptions, verifyAssertion } from "./webauthn.ts";
 

@@ -1,9 +1,9 @@
 /** A web server for one person on this machine. It answers to its own address and to no other page's requests. */
-import { isStateError } from "../state.ts";
-import ceremony from "./ceremony.js" with { type: "text" };
+import { isStateError } from "../store/state.ts";
+import ceremony from "./assets/ceremony.js" with { type: "text" };
 import { Html } from "./html.ts";
-import { notice, page } from "./page.ts";
-import style from "./style.css" with { type: "text" };
+import { notice, page } from "./layout.ts";
+import style from "./assets/style.css" with { type: "text" };
 
 const MAX_BODY_BYTES = 65_536;
 const HEADERS = {

@@ -1,0 +1,139 @@
+import { constants, DatabaseSync, type SQLInputValue, type SQLOutputValue, type StatementSync } from "node:sqlite";
+import { addFunctions } from "./functions.ts";
+import { Rejection } from "../rejection.ts";
+
+/** Past about 500 MB a single value makes the runtime panic. */
+const MAX_VALUE_BYTES = 100_000_000;
+const MAX_HEAP_BYTES = 300_000_000;
+/** Random, so that no query calls it by accident. */
+const VISIT = `visit_${crypto.randomUUID().slice(0, 8)}`;
+
+/** One thing that SQLite is about to let a statement do. */
+export interface Access {
+  action: number;
+  /** The table and column; for a PRAGMA its name and argument; for a function, `detail` is its name. */
+  subject: string;
+  detail: string | null;
+  /** The trigger or view responsible. */
+  via: string | null;
+}
+
+/** Returns an objection, or nothing to allow. It must not throw: that hangs the runtime. */
+export type Judge = (access: Access) => string | undefined;
+
+export type Row = SQLOutputValue[];
+
+/**
+ * An open database, with bounded memory and an authorizer that callers take turns to drive.
+ *
+ * Rows are read through `first` and `each`. The driver's `iterate()` ends in silence when SQLite fails, so that part
+ * of a result looks like all of it, and its `all()` hangs when a function throws.
+ */
+export class Connection {
+  readonly #db: DatabaseSync;
+  readonly #kept = new Map<string, StatementSync>();
+  #judge?: Judge;
+  #objection?: string;
+  #visit?: (row: Row) => boolean | void;
+
+  constructor(path: string, busyMilliseconds: number) {
+    // The owner's views and triggers may write "text" for 'text'. An agent's SQL is checked apart, in sql_text.ts.
+    const db = new DatabaseSync(path, { timeout: busyMilliseconds, enableDoubleQuotedStringLiterals: true });
+    Object.assign((db as DatabaseSync & { limits: object }).limits, { attach: 0, length: MAX_VALUE_BYTES });
+    db.exec(`PRAGMA hard_heap_limit = ${MAX_HEAP_BYTES}; PRAGMA query_only = ON`);
+    addFunctions(db);
+    const options = { varargs: true, useBigIntArguments: true, directOnly: true };
+    db.function(VISIT, options, (...row) => this.#visit?.(row) === false ? 1 : 0);
+    db.setAuthorizer((action, subject, detail, _database, via) => {
+      const objection = this.#judge?.({ action, subject: subject ?? "", detail, via });
+      this.#objection ??= objection;
+      return objection === undefined ? constants.SQLITE_OK : constants.SQLITE_DENY;
+    });
+    this.#db = db;
+  }
+
+  /** Puts everything that `work` prepares or runs before `judge`. */
+  judged<T>(judge: Judge, work: () => T): T {
+    this.#judge = judge;
+    this.#objection = undefined;
+    try {
+      return work();
+    } catch (error) {
+      throw this.#objection ? new Rejection("not_permitted", this.#objection) : error;
+    } finally {
+      this.#judge = undefined;
+    }
+  }
+
+  /** Only "write" commits, and in "read" SQLite itself refuses to write. No lock outlives the call. */
+  transaction<T>(mode: "read" | "rehearse" | "write", work: () => T): T {
+    try {
+      if (mode === "read") this.often("BEGIN").run();
+      else this.exec("PRAGMA query_only = OFF; BEGIN IMMEDIATE");
+      const result = work();
+      if (mode === "write") this.prepare("COMMIT").run();
+      return result;
+    } finally {
+      if (this.#db.isTransaction) this.often("ROLLBACK").run();
+      if (mode !== "read") this.exec("PRAGMA query_only = ON");
+    }
+  }
+
+  /** Integers come back as BigInt and rows as arrays, so that no digit and no duplicate column is lost. */
+  prepare(sql: string): StatementSync {
+    const statement = this.#db.prepare(sql);
+    statement.setReadBigInts(true);
+    statement.setReturnArrays(true);
+    return statement;
+  }
+
+  /** For our own fixed statements only: a kept statement is not judged again. */
+  often(sql: string): StatementSync {
+    if (!this.#kept.has(sql)) this.#kept.set(sql, this.#db.prepare(sql));
+    return this.#kept.get(sql)!;
+  }
+
+  /** Rows as objects, for reading the schema, which calls no function. */
+  records<T>(sql: string, ...params: SQLInputValue[]): T[] {
+    return this.#db.prepare(sql).all(...params) as T[];
+  }
+
+  first<T extends Row>(sql: string, ...params: SQLInputValue[]): T | undefined {
+    return this.prepare(sql).get(...params) as unknown as T | undefined;
+  }
+
+  /** Hands `visit` each row of a SELECT that has `width` columns, until it returns false. */
+  each<T extends Row>(
+    { sql, width, values = [], offset = 0 }: { sql: string; width: number; values?: SQLInputValue[]; offset?: number },
+    visit: (row: T) => boolean | void,
+  ): void {
+    const cells = Array.from({ length: width }, (_, i) => `c${i}`);
+    this.#visit = visit as (row: Row) => boolean | void;
+    try {
+      // The OFFSET, even of 0, keeps SQLite from merging the two queries, which could change the order of the rows.
+      this.first(
+        `WITH [the query](${cells}) AS (${sql})
+         SELECT 1 FROM (SELECT * FROM [the query] LIMIT -1 OFFSET ${offset}) WHERE ${VISIT}(${cells})`,
+        ...values,
+      );
+    } finally {
+      this.#visit = undefined;
+    }
+  }
+
+  /** `each` for a statement that cannot be nested in another. It cuts text at a NUL, and may run the statement twice. */
+  eachDirectly(sql: string, values: SQLInputValue[], offset: number, visit: (row: Row) => boolean): void {
+    const statement = this.prepare(sql);
+    for (const row of statement.iterate(...values)) if (offset-- <= 0 && !visit(row as unknown as Row)) return;
+    // The rows were few and no function threw, so this is a safe way to learn whether SQLite failed.
+    statement.all(...values);
+  }
+
+  exec(sql: string): void {
+    this.#db.exec(sql);
+  }
+
+  close(): void {
+    this.#db.close();
+  }
+}

@@ -1,0 +1,64 @@
+/** What an agent's own SQL may do: read, and only what its grant reaches. */
+import { constants } from "node:sqlite";
+import type { Judge } from "./connection.ts";
+import { isInternal } from "./hidden.ts";
+import { Rejection } from "../rejection.ts";
+import type { Table } from "./schema.ts";
+import { type AgentSql, fold } from "./sql_text.ts";
+import type { View } from "./visible_schema.ts";
+
+/** Pragmas whose argument names what to look at, and ones that only report as long as they are given none. */
+const INSPECTING =
+  /^(table_x?info|table_list|index_list|index_x?info|foreign_key_(list|check)|(integrity|quick)_check)$/i;
+const REPORTING =
+  /^((user|schema|data)_version|application_id|page_(size|count)|freelist_count|encoding|journal_mode|auto_vacuum|foreign_keys|compile_options|(function|collation|module|pragma)_list)$/i;
+/** FTS asks for these in the middle of a search. */
+const NEEDED_BY_FTS = /^(data_version|page_size)$/i;
+
+export const READS_ONLY =
+  "This SQL may only read. To change data use insert_row, update_rows, delete_rows or drop_table.";
+const OTHER_PRAGMA = "Only a PRAGMA that describes the database may run, and none may be set. Try describe_table.";
+const OUT_OF_REACH = "The SQL reaches something that the owner keeps from agents. " +
+  "Name only what list_tables and describe_table show, and list columns instead of using *.";
+const OWN_TABLE_ONLY =
+  "Without db:read, a predicate may read its own table only. Use plain values, or ask for db:read.";
+
+/** Runs `work`, which prepares `sql`, under the guard. With `onlyTable`, no other table may be read. */
+export function guardReads<T>(view: View, sql: AgentSql, onlyTable: Table | undefined, work: () => T): T {
+  const { hidden, schema } = view;
+  const narrowed = hidden.any || onlyTable !== undefined;
+  // SQLite does not tell the authorizer about the columns that these read.
+  const unreported = narrowed &&
+    sql.words.find((word, i, words) =>
+      word === "natural" || word === "using" || (word === "indexed" && words[i + 1] === "by") ||
+      (word === "explain" && i === 0)
+    );
+  if (unreported) {
+    const advice =
+      "is not available while part of the database is out of reach. Leave it out, and write joins with ON.";
+    throw new Rejection("not_permitted", `${unreported.toUpperCase()} ${advice}`);
+  }
+
+  const judge: Judge = ({ action, subject, detail, via }) => {
+    if (via !== null && hidden.hasTable(via)) return OUT_OF_REACH;
+    switch (action) {
+      case constants.SQLITE_SELECT:
+      case constants.SQLITE_RECURSIVE:
+        return undefined;
+      case constants.SQLITE_FUNCTION:
+        return /^(load_extension|fts3_tokenizer|optimize)$/i.test(detail ?? "") ? READS_ONLY : undefined;
+      case constants.SQLITE_PRAGMA:
+        if (!INSPECTING.test(subject) && !(REPORTING.test(subject) && detail === null)) return OTHER_PRAGMA;
+        return narrowed && !NEEDED_BY_FTS.test(subject) ? OUT_OF_REACH : undefined;
+      case constants.SQLITE_READ:
+        if (!narrowed) return undefined;
+        if (hidden.forbidsReading(subject, detail)) return OUT_OF_REACH;
+        return onlyTable && fold(subject) !== fold(onlyTable.name) && (schema.find(subject) || isInternal(subject))
+          ? OWN_TABLE_ONLY
+          : undefined;
+      default:
+        return READS_ONLY;
+    }
+  };
+  return view.connection.judged(judge, work);
+}

@@ -1,0 +1,64 @@
+/** SQLite values to and from JSON, losing nothing. What JSON cannot carry is an object with one tag. */
+import { Buffer } from "node:buffer";
+import type { SQLInputValue, SQLOutputValue } from "node:sqlite";
+import type { Value } from "./process/protocol.ts";
+import { invalid } from "../rejection.ts";
+
+const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/;
+const REAL = /^-?(Infinity|\d+(\.\d+)?(e[-+]?\d+)?)$/i;
+
+export function fromJson(value: unknown): SQLInputValue {
+  if (value === null) return null;
+  // Whole numbers go as BigInt: a JavaScript 5 is bound as 5.0, which a TEXT column would keep.
+  if (typeof value === "boolean" || Number.isSafeInteger(value)) return BigInt(value as number);
+  if (typeof value === "string") return value.isWellFormed() ? value : invalid("The text has half a surrogate pair.");
+  if (typeof value === "number") {
+    return Math.abs(value) < 2 ** 53
+      ? value
+      : invalid('JSON rounds a number this large. Send it as {"integer":"9007199254740993"} or {"real":"1e300"}.');
+  }
+  const { integer, real, blob, bytes, cut } = value as Record<string, unknown>;
+  if (cut) invalid("That value was cut to fit a reply, so it is not the stored one. Read it in pieces with substr().");
+  const tags = Object.keys(value as object).sort().join();
+  if (tags === "integer" && typeof integer === "string" && /^-?\d{1,19}$/.test(integer)) {
+    return BigInt.asIntN(64, BigInt(integer)) === BigInt(integer)
+      ? BigInt(integer)
+      : invalid("The integer exceeds 64 bits.");
+  }
+  if (tags === "real" && typeof real === "string" && REAL.test(real)) return Number(real);
+  if (
+    (tags === "blob" || tags === "blob,bytes") && typeof blob === "string" && BASE64.test(blob) && blob.length % 4 !== 1
+  ) {
+    const decoded = Buffer.from(blob, "base64");
+    return (bytes ?? decoded.length) === decoded.length ? decoded : invalid("The blob is not as long as `bytes` says.");
+  }
+  invalid(
+    'A value is null, a boolean, a number, a string, {"integer":"digits"}, {"real":"number"} or {"blob":"base64"}. ' +
+      "To store JSON, send it as a string.",
+  );
+}
+
+export function toJson(value: SQLOutputValue): Value {
+  if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : { integer: `${value}` };
+  if (typeof value === "number") {
+    return Object.is(value, -0) ? { real: "-0" } : Math.abs(value) < 2 ** 53 ? value : { real: `${value}` };
+  }
+  return value instanceof Uint8Array ? { blob: Buffer.from(value).toString("base64"), bytes: value.length } : value;
+}
+
+export function jsonBytes(value: unknown): number {
+  return Buffer.byteLength(JSON.stringify(value));
+}
+
+/** Like `toJson`, but text or a blob that takes more than `room` bytes is cut and marked with its true size. */
+export function toJsonWithin(value: SQLOutputValue, room: number): Value {
+  if (typeof value !== "string" && !(value instanceof Uint8Array)) return toJson(value);
+  if (value.length <= room && jsonBytes(toJson(value)) <= room) return toJson(value);
+  const bytes = Buffer.byteLength(value);
+  for (let length = Math.max(0, Math.min(room, value.length));; length = Math.floor(length * 0.9)) {
+    const cut: Value = typeof value === "string"
+      ? { text: value.slice(0, length).replace(/\p{Cs}$/u, ""), bytes, cut: true }
+      : { blob: Buffer.from(value.subarray(0, length)).toString("base64"), bytes, cut: true };
+    if (length === 0 || jsonBytes(cut) <= room) return cut;
+  }
+}

@@ -1,0 +1,26 @@
+// What users stored with any release still opens. Each format version adds a file under formats/, which never changes.
+import assert from "node:assert/strict";
+import { DatabaseSync } from "node:sqlite";
+import { ROOT } from "../../support/process.ts";
+import { test } from "../../support/world.ts";
+
+const EXPORT = `${ROOT}tests/formats/audit_1.jsonl`;
+
+test("an export of format 1 verifies", async (world) => {
+  assert.match(await world.output("audit", "verify", EXPORT), /intact: 8 records, 2 passkey signatures/);
+});
+
+test("a state file of format 1 opens whole, and its copy restores", { prepared: false }, async (world) => {
+  Deno.mkdirSync(world.stateDir);
+  using state = new DatabaseSync(`${world.stateDir}/state.db`);
+  state.exec(Deno.readTextFileSync(`${ROOT}tests/formats/state_1.sql`));
+  const { id } = state.prepare("UPDATE copies SET database = ?, expiresAt = 9e12 RETURNING id").get(world.database);
+
+  assert.equal(await world.output("audit", "export"), Deno.readTextFileSync(EXPORT));
+  assert.match(await world.output("grants", "--all"), /analyst +db:read db:write db:delete/);
+  assert.match(await world.output("passkeys"), /My passkey/);
+  await world.unchanged(async () => {
+    world.exec("DELETE FROM u WHERE id = 1");
+    await world.output("restore", id);
+  });
+});

@@ -1,0 +1,21 @@
+// `deno task bench [PART...]` prints the figures in docs/performance.md. It reads /proc, so it needs Linux.
+import { comparePeers } from "./peers.ts";
+import { auditAtScale, deadline, deleteAtScale, listAtScale, longRun } from "./scale.ts";
+
+const PARTS = {
+  peers: comparePeers,
+  delete: deleteAtScale,
+  audit: auditAtScale,
+  calls: longRun,
+  list: listAtScale,
+  deadline,
+};
+const wanted = Deno.args.length > 0 ? Deno.args : Object.keys(PARTS);
+if (wanted.some((name) => !Object.hasOwn(PARTS, name))) {
+  console.error(`Usage: deno task bench [${Object.keys(PARTS).join(" | ")}]`);
+  Deno.exit(1);
+}
+for (const name of wanted) {
+  console.log(`\n== ${name}`);
+  await PARTS[name]();
+}

@@ -1,0 +1,83 @@
+// This server beside DBHub and Toolbox, in turns, each on its own copy of one database.
+import { existsSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { run } from "../support/process.ts";
+import { median, peak, pointQuery, prepare, pssOf, round, rowsSql, start, timed } from "./subject.ts";
+
+const PACKAGES = ["@bytebase/dbhub@2.1.0", "@toolbox-sdk/server@1.12.0"];
+const ROUNDS = 7;
+
+async function peersFor(world) {
+  const folder = Deno.env.get("BENCH_PEERS") ?? `${tmpdir()}/demo-database-peers`;
+  const node = Deno.env.get("BENCH_NODE") ?? "node";
+  if ((await run(node, ["-e", "require('node:sqlite')"])).code !== 0) {
+    throw new Error("DBHub needs Node 22.5 or later. Set BENCH_NODE to one.");
+  }
+  if (!existsSync(`${folder}/node_modules/@bytebase/dbhub`)) {
+    const { code, err } = await run("npm", ["install", "--ignore-scripts", "--prefix", folder, ...PACKAGES]);
+    if (code !== 0) throw new Error(err);
+  }
+  const copies = Deno.makeTempDirSync();
+  world.defer(() => Deno.removeSync(copies, { recursive: true }));
+  const copy = (name) => (Deno.copyFileSync(world.database, `${copies}/${name}.db`), `${copies}/${name}.db`);
+  return {
+    DBHub: {
+      command: node,
+      args: [
+        `${folder}/node_modules/@bytebase/dbhub/dist/index.js`,
+        "--transport",
+        "stdio",
+        "--dsn",
+        `sqlite://${copy("dbhub")}`,
+      ],
+      tool: "execute_sql",
+    },
+    Toolbox: {
+      command: `${folder}/node_modules/@toolbox-sdk/server-linux-x64/bin/toolbox`,
+      args: ["--prebuilt", "sqlite", "--stdio", "--disable-version-check", "--disable-reload"],
+      env: { SQLITE_DATABASE: copy("toolbox") },
+      tool: "execute_sql",
+    },
+  };
+}
+
+async function measure(subject, withMillion) {
+  const [startMs, opened] = await timed(async () => {
+    const server = await start(subject);
+    await pointQuery(server, 1);
+    return server;
+  });
+  await using server = opened;
+  const pointMs = await pointQuery(server, 1000);
+  const pids = await server.pids();
+  const figures = {
+    "Start to first result, ms": startMs,
+    "Point query p50, ms": pointMs,
+    "Memory, MB": pssOf(pids),
+    "100 rows, bytes": (await server.query("SELECT * FROM t LIMIT 100")).length,
+  };
+  if (!withMillion) return figures;
+  figures["A million rows, peak MB"] = await peak(() => pssOf(pids), async () => {
+    [figures["A million rows, ms"]] = await timed(() => server.query("SELECT * FROM t"));
+  });
+  return figures;
+}
+
+export async function comparePeers() {
+  await using world = await prepare(rowsSql(1_000_000));
+  const subjects = { "task serve": world.asTask, "connect": world.asConnected, ...await peersFor(world) };
+  const results = Object.fromEntries(Object.keys(subjects).map((name) => [name, []]));
+  // Round 0 warms the caches and is dropped.
+  for (let turn = 0; turn <= ROUNDS; turn++) {
+    for (const [name, subject] of Object.entries(subjects)) {
+      const figures = await measure(subject, turn === ROUNDS);
+      if (turn > 0) results[name].push(figures);
+    }
+  }
+  const table = Object.keys(results.DBHub.at(-1)).map((figure) => {
+    const of = (name) => median(results[name].flatMap((figures) => figures[figure] ?? []));
+    const ratios = ["task serve", "connect"].map((name) => [`${name} / DBHub`, round(of(name) / of("DBHub"))]);
+    return [figure, Object.fromEntries([...Object.keys(subjects).map((name) => [name, round(of(name))]), ...ratios])];
+  });
+  console.table(Object.fromEntries(table));
+}

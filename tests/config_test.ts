@@ -1,0 +1,99 @@
+// Settings as people write them either work or are refused by name, before anything is created.
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { loadConfig } from "../config.ts";
+import { ROOT, run, task } from "./support/process.ts";
+import { test } from "./support/world.ts";
+
+const BARE = { prepared: false };
+
+function load(world, text, overrides) {
+  Deno.writeTextFileSync(world.configFile, text);
+  return loadConfig({ folder: world.folder, ...overrides });
+}
+
+test("a config works as editors save it, and its paths resolve beside it", BARE, async (world) => {
+  const text = "# mine\ndatabase: data.db  \nhide:\nlimits:\n  max_rows: 5\napp_name: the vendor's key\n";
+  const clean = await load(world, text);
+  assert.deepEqual([clean.database, clean.limits.max_rows, clean.account], [world.database, 5, undefined]);
+  assert.deepEqual(await load(world, `\uFEFF---\n${text}\n\n`.replaceAll("\n", "\r\n")), clean);
+  assert.equal((await load(world, "# nothing\n")).database, `${world.folder}/demo.db`);
+});
+
+test("a config that cannot be meant is refused with its cause", BARE, async (world) => {
+  for (
+    const [text, why] of [
+      ["databse: x.db", /no setting "databse". Did you mean "database"/],
+      ["limits: {max_row: 5}", /Did you mean "limits.max_rows"/],
+      ["max_rows: 5", /Did you mean "limits.max_rows"/],
+      ["limits: {max_rows: 0}", /limits.max_rows must be at least 1/],
+      ["limits: {query_seconds: ten}", /must be a number/],
+      ["hide: secret", /hide must be a list/],
+      ["hide: [a]\nhide: [b]", /duplicated.*line 2/],
+      ["- database", /key: value/],
+      ["d\0a\0", /not UTF-8/],
+      ["#".repeat(1_000_001), /over 1 MB/],
+      ["app_id: app_1", /paste your AgentAdmit API key/],
+      ["api_key:", /paste your AgentAdmit app id.*API key/],
+      ["api_key: 'aa_test_hush", /^(?!.*hush).*not valid YAML/s],
+      ["agentadmit_api_url: http://example.com", /must be an https URL/],
+      [Deno.readTextFileSync(`${ROOT}agentadmit.example.yaml`), /paste your AgentAdmit app id/],
+    ]
+  ) await assert.rejects(load(world, text), why);
+});
+
+test("a config with the other YAML ending is not passed over in silence", BARE, async (world) => {
+  Deno.renameSync(world.configFile, `${world.folder}/agentadmit.yml`);
+  await assert.rejects(world.config(), /Rename .*agentadmit.yml/);
+});
+
+test("flags beat the environment, which beats the file", BARE, async (world) => {
+  const seeded = async (flags, env) =>
+    /(\w+)\.db/.exec((await task(["seed", ...flags], { cwd: world.folder, env })).out)[1];
+  const env = { AGENTADMIT_CONFIG: "agentadmit.yaml", DEMO_DB_PATH: "variable.db" };
+  assert.equal(await world.unchanged(() => seeded([], { ...env, DEMO_DB_PATH: "" })), "data");
+  assert.equal(await seeded([], env), "variable");
+  assert.equal(await seeded(["--db", "flag.db"], env), "flag");
+  assert.ok(existsSync(`${world.folder}/flag.db`));
+  const { account, user } = await load(world, "{app_id: app_1, api_key: aa_test_a, user_id: a}", {
+    apiKey: "aa_test_b",
+    user: "b",
+  });
+  assert.deepEqual([account.apiKey, user], ["aa_test_b", "b"]);
+});
+
+test(
+  "a database that cannot be served stops the start, by its full path, and nothing is created",
+  BARE,
+  async (world) => {
+    const [command, ...args] = await world.launch();
+    Deno.writeTextFileSync(`${world.folder}/notes.txt`, "Not a database. ".repeat(100));
+    for (
+      const [settings, why] of [
+        [{ database: "dta.db" }, /no such file/],
+        [{ database: "notes.txt" }, /not a database/],
+        [{ database: "data.db", hide: ["u.emial"] }, /hide names "u.emial".*Did you mean "u.email"/],
+      ]
+    ) {
+      world.configure(settings);
+      const { code, out, err } = await run(command, args, { cwd: "/" });
+      assert.deepEqual([code, out], [1, ""]);
+      assert.match(err, why);
+      assert.ok(err.startsWith(`Cannot serve ${world.folder}/${settings.database}: `), err);
+      assert.equal([...Deno.readDirSync(world.folder)].length, 3);
+    }
+  },
+);
+
+test("the state file is never served, under any name", async (world) => {
+  Deno.symlinkSync(`${world.stateDir}/state.db`, `${world.folder}/innocent.db`);
+  assert.match((await world.command("connect", "--db", `${world.folder}/innocent.db`)).err, /own state file/);
+});
+
+test("a database with an odd name, behind a link, is served", async (world) => {
+  const odd = `${world.folder}/注文, 100% #1?.db`;
+  Deno.renameSync(world.database, odd);
+  Deno.symlinkSync(odd, world.database);
+  await (await world.grant(await world.spawn())).ok("insert_row", { table: "u", data: {} });
+  assert.equal(world.records().at(-1).database, odd);
+});

@@ -1,0 +1,99 @@
+// Processes are killed at each step between a confirmation and its reply. Locks hold the call at the step.
+import assert from "node:assert/strict";
+import { existsSync } from "node:fs";
+import { DatabaseSync } from "node:sqlite";
+import { descendants, isAlive, until } from "../../support/process.ts";
+import { test } from "../../support/world.ts";
+
+const ADA = { table: "u", where: "id = 1" };
+
+/** Each is entered as the service spends the confirmation, and resolves once the call stands at its step. */
+const STEPS = {
+  "as the confirmation is spent": () => {},
+  "before the change starts": async ({ app, state, answer }) => {
+    app.exec("BEGIN IMMEDIATE");
+    answer();
+    await until(() => state.prepare("SELECT 1 FROM copies").get());
+  },
+  "with the change made but not on record": async (scene) => {
+    await STEPS["before the change starts"](scene);
+    scene.state.exec("BEGIN IMMEDIATE");
+    scene.app.exec("ROLLBACK");
+    await until(() => existsSync(`${scene.world.database}-journal`));
+  },
+  "on record but not committed": async ({ app, state, answer }) => {
+    app.exec("BEGIN; SELECT * FROM u");
+    answer();
+    await until(() => state.prepare("SELECT 1 FROM copies WHERE manifest NOTNULL").get());
+  },
+  "committed, with no outcome on record": async (scene) => {
+    await STEPS["on record but not committed"](scene);
+    scene.state.exec("BEGIN IMMEDIATE");
+    scene.app.exec("ROLLBACK");
+    await until(() => scene.world.column("SELECT id FROM u").length === 2);
+  },
+};
+
+for (const [step, reach] of Object.entries(STEPS)) {
+  for (const victims of [["gate"], ["engine"], ["gate", "keeper", "engine"]]) {
+    test(`${victims.join(", ")} killed ${step}`, { authority: "hosted" }, async (world) => {
+      const agent = await world.grant(await world.spawn());
+      const before = world.dump();
+      const asked = await agent.ask("delete_rows", ADA);
+      await world.approve(asked);
+      const processes = [{ pid: agent.pid, role: "gate" }, ...await descendants(agent.pid)];
+      using app = world.open();
+      using state = new DatabaseSync(`${world.stateDir}/state.db`, { timeout: 5000 });
+
+      const [spent, answered] = [Promise.withResolvers(), Promise.withResolvers()];
+      world.service.tamper = (_path, body, answer) => {
+        const response = answer();
+        return body.action_attestation_id ? (spent.resolve(), answered.promise.then(() => response)) : response;
+      };
+      const replying = asked.retry().catch(() => ({}));
+      await spent.promise;
+      await reach({ world, app, state, answer: answered.resolve });
+      for (const { pid, role } of processes) if (victims.includes(role)) Deno.kill(pid, "SIGKILL");
+      for (const db of [app, state]) if (db.isTransaction) db.exec("ROLLBACK");
+      answered.resolve();
+      const reply = await replying;
+      await agent.client.close();
+      for (const { pid } of processes) await until(async () => !await isAlive(pid));
+
+      assert.deepEqual(world.column("PRAGMA integrity_check"), ["ok"]);
+      const done = world.column("SELECT id FROM u").length === 2;
+      if (reply.text && reply.code !== "outcome_unknown") assert.equal(Boolean(reply.value), done, reply.text);
+      if (step.startsWith("committed")) assert.ok(done);
+      if (done) {
+        assert.deepEqual(world.column("SELECT id FROM o"), [12]);
+        await world.output("restore", world.records().find(({ event }) => event === "intent").undo_id);
+      }
+      assert.deepEqual(world.dump(), before);
+
+      const restarted = Object.assign(await world.connect(), { token: agent.token });
+      await world.unchanged(() => restarted.ask("delete_rows", { ...ADA, action_attestation_id: asked.attestation }));
+      assert.match(await world.output("audit", "verify"), /intact/);
+    });
+  }
+}
+
+test("a local approval is not run again after a crash, and its intent reads unknown", async (world) => {
+  const agent = await world.grant(await world.spawn());
+  const asked = await agent.ask("delete_rows", ADA);
+  await world.approve(asked);
+  const below = await descendants(agent.pid);
+  using app = world.open();
+  app.exec("BEGIN; SELECT * FROM u");
+  const replying = asked.retry().catch(() => {});
+  await until(() => world.records().some(({ event }) => event === "intent"));
+  for (const { pid } of [agent, ...below]) Deno.kill(pid, "SIGKILL");
+  await replying;
+  app.exec("ROLLBACK");
+  const restarted = Object.assign(await world.connect(), { token: agent.token });
+  assert.match(
+    (await restarted.ask("delete_rows", { ...ADA, action_attestation_id: asked.attestation })).text,
+    /used already/,
+  );
+  assert.deepEqual(world.column("SELECT id FROM u"), [1, 2, 3]);
+  assert.match(await world.output("audit"), /intent +allowed +unknown/);
+});

@@ -1,0 +1,95 @@
+// Real Chromium, with a virtual authenticator in place of the human's finger.
+import { existsSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { startTask } from "./process.ts";
+import { World } from "./world.ts";
+
+const executablePath = Deno.env.get("CHROMIUM") ?? Deno.env.get("PATH").split(delimiter)
+  .flatMap((folder) => ["chromium", "chromium-browser", "google-chrome"].map((name) => join(folder, name)))
+  .find(existsSync);
+
+export class Human {
+  /** Script errors, dialogs and policy violations, of which a test must cause none. */
+  faults = [];
+
+  /** Each has a browser profile and an authenticator of their own. */
+  static async arrive(browser) {
+    const human = new Human();
+    const page = human.page = await browser.newPage({ viewport: { width: 900, height: 500 } });
+    page.on("pageerror", (error) => human.faults.push(error.message));
+    page.on("dialog", (dialog) => (human.faults.push(dialog.message()), dialog.dismiss()));
+    page.on("console", (message) => /Content Security/.test(message.text()) && human.faults.push(message.text()));
+    const session = await page.context().newCDPSession(page);
+    await session.send("WebAuthn.enable");
+    const { authenticatorId } = await session.send("WebAuthn.addVirtualAuthenticator", {
+      options: {
+        protocol: "ctap2",
+        transport: "internal",
+        hasResidentKey: true,
+        hasUserVerification: true,
+        isUserVerified: true,
+      },
+    });
+    human.setVerified = (isUserVerified) =>
+      session.send("WebAuthn.setUserVerified", { authenticatorId, isUserVerified });
+    return human;
+  }
+
+  press(name) {
+    return this.page.getByRole("button", { name, exact: true }).click();
+  }
+
+  sees(text) {
+    return this.page.getByText(text).first().waitFor({ timeout: 20_000 });
+  }
+
+  async enrol(world) {
+    await using enrolment = await startTask(["enroll", "--config", world.configFile]);
+    await this.page.goto(enrolment.link);
+    await this.shoot("enrol");
+    await this.press("Create passkey");
+    await this.sees("Passkey created");
+    await enrolment.status;
+  }
+
+  async grant(agent) {
+    const { link, token } = await agent.refused("authorization_required", "list_tables");
+    await this.page.goto(link);
+    for (const scope of ["db:write", "db:delete"]) await this.page.getByLabel(scope, { exact: true }).check();
+    await this.shoot("grant");
+    await this.press("Approve");
+    await this.sees("Access granted");
+    return Object.assign(agent, { token });
+  }
+
+  async approve({ link }) {
+    await this.page.goto(link);
+    await this.press("Approve");
+    await this.sees("Tell the agent to go on");
+  }
+
+  /** With SCREENSHOTS set to a folder, saves the page there, light and dark. */
+  async shoot(name) {
+    const folder = Deno.env.get("SCREENSHOTS");
+    for (const colorScheme of folder ? ["dark", "light"] : []) {
+      await this.page.emulateMedia({ colorScheme });
+      await this.page.screenshot({ path: `${folder}/${name}-${colorScheme}.png`, fullPage: true });
+    }
+  }
+}
+
+/** A test whose human has enrolled a passkey in Chromium. `options.skip` is a further reason not to run it. */
+export function browserTest(name, options, body) {
+  const absent = !executablePath && !Deno.env.get("REQUIRE_CHROMIUM") && "no Chromium on PATH or in CHROMIUM";
+  const skip = absent || options.skip;
+  Deno.test(skip ? `${name} (skipped: ${skip})` : name, { ignore: Boolean(skip) }, async () => {
+    const { chromium } = await import("playwright-core");
+    const args = ["--disable-background-networking", "--disable-component-update", "--disable-sync"];
+    await using world = await World.create({ ...options, prepared: false });
+    const browser = world.adopt(await chromium.launch({ executablePath, args }), (browser) => browser.close());
+    const human = await Human.arrive(browser);
+    await human.enrol(world);
+    await body(world, human, browser);
+    if (human.faults.length > 0) throw new Error(human.faults.join("\n"));
+  });
+}

@@ -1,4 +1,0 @@
-import manifest from "../deno.json" with { type: "json" };
-
-export const NAME = "demo-database-mcp";
-export const VERSION: string = manifest.version;
