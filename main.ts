@@ -4,9 +4,9 @@ import type { Program } from "./db/runtime/program.ts";
 const program: Program = { executable: Deno.execPath(), entry: Deno.build.standalone ? undefined : import.meta.url };
 
 if (Deno.args[0] === "engine") {
-  (await import("./db/sqlite/process/worker.ts")).runEngine();
+  (await import("./db/sqlite/process/worker.ts")).runWorker();
 } else if (Deno.args[0] === "keeper") {
-  await (await import("./db/sqlite/process/supervisor.ts")).runKeeper(program);
+  await (await import("./db/sqlite/process/supervisor.ts")).runSupervisor(program);
 } else {
   const { runCommand } = await import("./tools/cli/command_line.ts");
   Deno.exit(

@@ -2,7 +2,7 @@ import type { Grant } from "./store/grants.ts";
 import type { Scope } from "./scopes.ts";
 
 /** One call, as it is put to an authority. */
-export interface Question {
+export interface VerifyRequest {
   token: string;
   tool: string;
   /** Without a scope the answer says only whether the token is live, and no confirmation is staged or spent. */
@@ -49,9 +49,9 @@ export interface Authority {
   invite(agent: string): Promise<Invitation | Unavailable>;
   /** Trades a one-time token for a lasting one. Any other token comes back as it is. */
   exchange(token: string, agent: string): Promise<{ kind: "token"; token: string } | Dead | Unavailable>;
-  verify(question: Question, signal: AbortSignal): Promise<Verdict>;
-  /** Whether the human has declined a question that was put earlier. It spends nothing. */
-  recall(question: Question, signal: AbortSignal): Promise<Declined | Unavailable | undefined>;
+  verify(request: VerifyRequest, signal: AbortSignal): Promise<Verdict>;
+  /** Whether the human has declined a request that was put earlier. It spends nothing. */
+  recall(request: VerifyRequest, signal: AbortSignal): Promise<Declined | Unavailable | undefined>;
   /** Never fails, and is not waited for. */
   report(receipt: string, outcome: "executed" | "failed"): void;
   close(): Promise<void>;

@@ -26,14 +26,14 @@ interface Described {
 
 export interface Action extends Described {
   scope: Exclude<Scope, typeof CONFIRMED_SCOPE>;
-  run(clearance: Clearance): Promise<Answer<object>>;
+  run(permit: Permit): Promise<Answer<object>>;
 }
 
 /** It has no `run` of its own: the only way to run it is through a rehearsed plan. */
 export interface DestructiveAction extends Described {
   scope: typeof CONFIRMED_SCOPE;
   alsoNeeds?: Scope;
-  rehearse(clearance: Clearance): Promise<Answer<Plan>>;
+  rehearse(permit: Permit): Promise<Answer<Plan>>;
 }
 
 export interface Plan {
@@ -45,18 +45,18 @@ export interface Plan {
   /** Equal for two spellings of one action, even if rows were edited or hung below its own in between. */
   aim: string;
   /** Changes exactly those rows, or nothing. */
-  run(clearance: Clearance): Promise<Answer<object>>;
+  run(permit: Permit): Promise<Answer<object>>;
 }
 
 /** What only the gate can hand out, and every database job needs. */
-export interface Clearance {
+export interface Permit {
   mayRead: boolean;
   signal: AbortSignal;
-  witness: Witness;
+  hooks: CommitHooks;
 }
 
 /** A write commits only after `intend` has returned. */
-export interface Witness {
+export interface CommitHooks {
   keep(part: string): void;
   intend(prepared: { effect: Effect; manifest?: string }): void;
 }

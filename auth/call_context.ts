@@ -1,6 +1,6 @@
 import type { Entry } from "./audit/record.ts";
-import type { Authority, Granted, Question, Verdict } from "./authority.ts";
-import type { Call, Clearance } from "./call.ts";
+import type { Authority, Granted, Verdict, VerifyRequest } from "./authority.ts";
+import type { Call, Permit } from "./call.ts";
 import { attribution, standingOf } from "./store/grants.ts";
 import type { Answer, RefusalCode } from "./refusal.ts";
 import type { Store } from "./store/store.ts";
@@ -10,7 +10,7 @@ import { redact } from "./text.ts";
 const FAILURES: RefusalCode[] = ["sql_error", "timeout", "cancelled", "database_unavailable", "internal_error"];
 
 /** One call on its way through the gate: what has been established about it, and its audit record as that grows. */
-export class Passage {
+export class CallContext {
   readonly entry: Entry;
   readonly started = performance.now();
   /** The token that the authority is asked about: the caller's own, or the one that it was exchanged for. */
@@ -33,7 +33,7 @@ export class Passage {
   }
 
   /** Asks the authority, and does not take its yes for more than it says. */
-  async verify(about: Omit<Question, "token" | "tool">): Promise<Verdict> {
+  async verify(about: Omit<VerifyRequest, "token" | "tool">): Promise<Verdict> {
     const { signal, tool } = this.call;
     const verdict = await this.authority.verify({ ...about, token: this.token, tool }, signal);
     if (verdict.kind !== "granted") return verdict;
@@ -46,13 +46,13 @@ export class Passage {
   }
 
   /** Exists only once the authority has said yes on this call. */
-  get clearance(): Clearance {
+  get permit(): Permit {
     const { state, audit, copies } = this.store;
     const { entry } = this;
     return {
       mayRead: this.#granted!.scopes.includes("db:read"),
       signal: this.call.signal,
-      witness: {
+      hooks: {
         keep: (part) => copies.addPart(entry.undo_id!, part),
         intend: ({ effect, manifest }) => {
           entry.intent = state.transaction(() => {

@@ -6,11 +6,11 @@ import type { DestructiveAction, Plan } from "./call.ts";
 import { type Confirmation, isCurrent, previewOf } from "./store/confirmations.ts";
 import { digestOf, randomId } from "./digest.ts";
 import { explainConfirm, explainRespelt, explainVerdict, UNCONFIRMED, whyNotAccepted } from "./explain.ts";
-import type { Passage } from "./call_context.ts";
+import type { CallContext } from "./call_context.ts";
 import { type Answer, type Refusal, refuse } from "./refusal.ts";
 import { CONFIRMED_SCOPE as scope } from "./scopes.ts";
 import type { Store } from "./store/store.ts";
-import { Turns } from "./keyed_mutex.ts";
+import { KeyedMutex } from "./keyed_mutex.ts";
 
 const MAX_TURN_WAIT_MS = 20_000;
 const TOO_LATE = refuse("busy", "Your earlier destructive calls took too long, so this one never ran. Call again.");
@@ -25,7 +25,7 @@ interface Attempt {
 }
 
 export class Confirmer {
-  readonly #turns = new Turns();
+  readonly #mutex = new KeyedMutex();
   readonly #secret: string;
 
   constructor(
@@ -36,37 +36,37 @@ export class Confirmer {
     this.#secret = store.state.setting("secret");
   }
 
-  async pass(passage: Passage, action: DestructiveAction): Promise<Answer<object>> {
-    const argumentsKey = passage.entry.digest!;
-    const rehearse = (): Promise<Attempt> => this.#attempt(passage, action, argumentsKey);
+  async pass(context: CallContext, action: DestructiveAction): Promise<Answer<object>> {
+    const argumentsKey = context.entry.digest!;
+    const rehearse = (): Promise<Attempt> => this.#attempt(context, action, argumentsKey);
     // One at a time for each agent: two spellings sent together must not both get a link.
-    const attempt = await this.#turns.take(
-      passage.token,
-      async () => performance.now() - passage.started > MAX_TURN_WAIT_MS ? { answer: TOO_LATE } : await rehearse(),
+    const attempt = await this.#mutex.take(
+      context.token,
+      async () => performance.now() - context.started > MAX_TURN_WAIT_MS ? { answer: TOO_LATE } : await rehearse(),
     );
     if (!attempt.open || attempt.open.confirm.needsPasskey) return attempt.answer;
-    return await this.#wait(passage, attempt, rehearse);
+    return await this.#wait(context, attempt, rehearse);
   }
 
-  async #attempt(passage: Passage, action: DestructiveAction, argumentsKey: string): Promise<Attempt> {
-    const { entry, call: { tool, attestation } } = passage;
-    const verdict = await passage.verify({ digest: argumentsKey, summary: action.summary, attestation });
+  async #attempt(context: CallContext, action: DestructiveAction, argumentsKey: string): Promise<Attempt> {
+    const { entry, call: { tool, attestation } } = context;
+    const verdict = await context.verify({ digest: argumentsKey, summary: action.summary, attestation });
     if (verdict.kind !== "granted") return { answer: explainVerdict(verdict, scope) };
     const missing = [scope, action.alsoNeeds].filter((needed) => needed && !verdict.scopes.includes(needed));
     if (missing.length > 0) {
       return { answer: explainVerdict({ kind: "lacks_scope", scopes: verdict.scopes }, missing.join(" and ")) };
     }
 
-    const rehearsal = await action.rehearse(passage.clearance);
+    const rehearsal = await action.rehearse(context.permit);
     if (!rehearsal.ok) return { answer: rehearsal };
     const plan = rehearsal.value;
     const [rows, aimKey] = [this.#keyed(plan.rows), this.#keyed(plan.aim)];
     const digest = digestOf({ tool, arguments: action.args, database: entry.database, schema: plan.schema, rows });
     const request = { connection: verdict.grant.id, tool, digest, summary: plan.summary, argumentsKey, aimKey };
-    passage.describe(digest, plan.summary, action.sql);
+    context.describe(digest, plan.summary, action.sql);
 
-    const objection = await this.#objection(passage, request, plan);
-    return objection ? { answer: objection } : await this.#ask(passage, request, plan, attestation);
+    const objection = await this.#objection(context, request, plan);
+    return objection ? { answer: objection } : await this.#ask(context, request, plan, attestation);
   }
 
   /** So that whoever sees a digest cannot test guesses about the rows against it. */
@@ -75,7 +75,7 @@ export class Confirmer {
   }
 
   /** What the human has already been asked about these arguments or these rows can stand in the way. */
-  async #objection(passage: Passage, request: Request, plan: Plan): Promise<Refusal | undefined> {
+  async #objection(context: CallContext, request: Request, plan: Plan): Promise<Refusal | undefined> {
     const { confirmations } = this.store;
     const related = confirmations.unsettled(request.connection)
       .filter(({ argumentsKey, aimKey }) => argumentsKey === request.argumentsKey || aimKey === request.aimKey);
@@ -86,10 +86,10 @@ export class Confirmer {
     for (const earlier of new Map(others.toReversed().map((other) => [other.digest, other])).values()) {
       const { tool, digest, summary } = earlier;
       const news = await this.authority.recall(
-        { token: passage.token, tool, scope, digest, summary },
-        passage.call.signal,
+        { token: context.token, tool, scope, digest, summary },
+        context.call.signal,
       );
-      if (news?.kind === "declined") this.#hold(passage, earlier, news);
+      if (news?.kind === "declined") this.#hold(context, earlier, news);
       if (news) return explainVerdict(news, scope);
       const corrected = String(previewOf(earlier)?.set ?? plan.preview.set) !== String(plan.preview.set);
       const respelt = earlier.argumentsKey !== request.argumentsKey && !corrected;
@@ -99,15 +99,15 @@ export class Confirmer {
     }
   }
 
-  async #ask(passage: Passage, request: Request, plan: Plan, attestation: string | undefined): Promise<Attempt> {
+  async #ask(context: CallContext, request: Request, plan: Plan, attestation: string | undefined): Promise<Attempt> {
     const { confirmations } = this.store;
-    const verdict = await passage.verify({ scope, digest: request.digest, summary: request.summary, attestation });
+    const verdict = await context.verify({ scope, digest: request.digest, summary: request.summary, attestation });
     if (verdict.kind === "granted") {
       const { consumed } = verdict;
       if (!consumed || consumed.id !== attestation) return { answer: UNCONFIRMED };
-      return { answer: await this.#run(passage, request, plan, consumed) };
+      return { answer: await this.#run(context, request, plan, consumed) };
     }
-    if (verdict.kind === "declined") this.#hold(passage, request, verdict);
+    if (verdict.kind === "declined") this.#hold(context, request, verdict);
     if (verdict.kind !== "confirm") return { answer: explainVerdict(verdict, scope) };
 
     const why = attestation ? whyNotAccepted(confirmations.byId(attestation), request.digest, verdict.id) : "";
@@ -117,12 +117,12 @@ export class Confirmer {
   }
 
   async #run(
-    passage: Passage,
+    context: CallContext,
     request: Request,
     plan: Plan,
     consumed: NonNullable<Granted["consumed"]>,
   ): Promise<Answer<object>> {
-    const { entry } = passage;
+    const { entry } = context;
     const { copyDays } = plan.preview;
     entry.confirmation = consumed.id;
     this.store.confirmations.settle(request, "spent");
@@ -130,13 +130,13 @@ export class Confirmer {
       const about = { database: entry.database!, agent: entry.agent!, summary: plan.summary };
       entry.undo_id = this.store.copies.start(about, copyDays);
     }
-    const answer = await plan.run(passage.clearance);
+    const answer = await plan.run(context.permit);
     if (!answer.ok) return answer;
     return { ok: true, value: { ...answer.value, confirmed_by: consumed.by, undo_id: entry.undo_id ?? null } };
   }
 
   /** Makes a decline that only the authority knew of hold for every spelling. */
-  #hold({ entry }: Passage, request: Request, { until }: Declined): void {
+  #hold({ entry }: CallContext, request: Request, { until }: Declined): void {
     const { state, confirmations, audit } = this.store;
     const { connection, tool, digest, summary, argumentsKey, aimKey } = request;
     const { authority, user, agent, database } = entry;
@@ -149,9 +149,9 @@ export class Confirmer {
   }
 
   /** Where the client can show the link itself, the call stays open for a while in case the human decides at once. */
-  async #wait(passage: Passage, first: Attempt, rehearse: () => Promise<Attempt>): Promise<Answer<object>> {
-    const { offer, signal } = passage.call;
-    const left = Math.floor(passage.started + this.waitSeconds * 1000 - performance.now());
+  async #wait(context: CallContext, first: Attempt, rehearse: () => Promise<Attempt>): Promise<Answer<object>> {
+    const { offer, signal } = context.call;
+    const left = Math.floor(context.started + this.waitSeconds * 1000 - performance.now());
     if (!offer || left <= 0) return first.answer;
     const over = new AbortController();
     const waiting = AbortSignal.any([signal, over.signal, AbortSignal.timeout(left)]);
@@ -164,11 +164,11 @@ export class Confirmer {
       for (let polls = 0; attempt.open?.confirm.id === confirm.id; polls++) {
         const slept = await sleep(this.authority.pollDelay(polls), true, { signal: waiting }).catch(() => false);
         if (!slept) return first.answer;
-        attempt = await this.#turns.take(passage.token, async () => {
+        attempt = await this.#mutex.take(context.token, async () => {
           // Another call has used the link or replaced it, so this plan is out of date.
           if (/spent|withdrawn/.test(this.store.confirmations.byId(confirm.id)!.status)) return await rehearse();
-          const answer = await this.#objection(passage, request, plan);
-          return answer ? { answer } : await this.#ask(passage, request, plan, confirm.id);
+          const answer = await this.#objection(context, request, plan);
+          return answer ? { answer } : await this.#ask(context, request, plan, confirm.id);
         });
       }
       // An outage during the wait must not cost the human their link.

@@ -4,7 +4,7 @@ import type { Call } from "./call.ts";
 import { Confirmer } from "./confirm.ts";
 import { digestOf } from "./digest.ts";
 import { explainInvitation, explainVerdict } from "./explain.ts";
-import { Passage } from "./call_context.ts";
+import { CallContext } from "./call_context.ts";
 import { type Answer, type Refusal, refuse } from "./refusal.ts";
 import { CONFIRMED_SCOPE } from "./scopes.ts";
 import { isStateError } from "./store/state.ts";
@@ -34,7 +34,7 @@ export class Gate {
 
   /** Never rejects. */
   pass(call: Call): Promise<Answer<object>> {
-    const answer = this.#pass(new Passage(call, this.authority, this.store, this.settings.database));
+    const answer = this.#pass(new CallContext(call, this.authority, this.store, this.settings.database));
     this.#inFlight.add(answer);
     return answer.finally(() => this.#inFlight.delete(answer));
   }
@@ -44,16 +44,16 @@ export class Gate {
     await Promise.all(this.#inFlight);
   }
 
-  async #pass(passage: Passage): Promise<Answer<object>> {
-    let answer = await this.#decide(passage).catch((error) => this.#fault(error));
+  async #pass(context: CallContext): Promise<Answer<object>> {
+    let answer = await this.#decide(context).catch((error) => this.#fault(error));
     try {
-      passage.record(answer);
+      context.record(answer);
     } catch (error) {
       // A write with an intent is on record and may have happened, so its caller must hear the truth.
       const fault = this.#fault(error);
-      if (!passage.entry.intent) answer = fault;
+      if (!context.entry.intent) answer = fault;
     }
-    const { token, call } = passage;
+    const { token, call } = context;
     if (!token || token === call.token) return answer;
     // The one-time token is spent, so the lasting one must get through whatever became of the call.
     return answer.ok
@@ -61,13 +61,13 @@ export class Gate {
       : { ...answer, message: `${answer.message}\nFrom now on send agentadmit_token="${token}".` };
   }
 
-  async #decide(passage: Passage): Promise<Answer<object>> {
-    const { call, entry } = passage;
+  async #decide(context: CallContext): Promise<Answer<object>> {
+    const { call, entry } = context;
     const { action } = call;
     if ("args" in action) {
       entry.scope = action.scope;
       const digest = digestOf({ tool: call.tool, arguments: action.args, database: this.settings.database });
-      passage.describe(digest, action.summary, action.sql);
+      context.describe(digest, action.summary, action.sql);
     }
 
     if (this.#inFlight.size >= MAX_CALLS_IN_FLIGHT) {
@@ -81,11 +81,11 @@ export class Gate {
 
     const exchanged = await this.authority.exchange(call.token, call.client);
     if (exchanged.kind !== "token") return explainVerdict(exchanged, action.scope);
-    passage.token = exchanged.token;
+    context.token = exchanged.token;
 
-    if (action.scope === CONFIRMED_SCOPE) return await this.#confirmer.pass(passage, action);
-    const verdict = await passage.verify({ scope: action.scope, digest: entry.digest!, summary: action.summary });
-    return verdict.kind === "granted" ? await action.run(passage.clearance) : explainVerdict(verdict, action.scope);
+    if (action.scope === CONFIRMED_SCOPE) return await this.#confirmer.pass(context, action);
+    const verdict = await context.verify({ scope: action.scope, digest: entry.digest!, summary: action.summary });
+    return verdict.kind === "granted" ? await action.run(context.permit) : explainVerdict(verdict, action.scope);
   }
 
   #fault(error: unknown): Refusal {

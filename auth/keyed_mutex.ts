@@ -1,5 +1,5 @@
 /** Runs work one piece at a time for each key, in the order that it arrives. */
-export class Turns {
+export class KeyedMutex {
   readonly #last = new Map<string, Promise<unknown>>();
 
   async take<T>(key: string, work: () => Promise<T>): Promise<T> {

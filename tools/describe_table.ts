@@ -11,6 +11,6 @@ export const describeTable = defineTool({
   output: { columns: OBJECTS },
   action: (args, bench) => ({
     summary: `Describe ${nameOf(args.table)}`,
-    run: (clearance) => bench.run({ op: "describe", ...args }, clearance),
+    run: (permit) => bench.run({ op: "describe", ...args }, permit),
   }),
 });

@@ -6,7 +6,7 @@ import type { Change, Rehearsal, TableEffect, Value } from "../db/sqlite/process
 import { quoteText } from "../db/sqlite/sql_text.ts";
 import { STRING } from "./schema/fields.ts";
 import { summarizeRehearsed, summarizeRequest } from "../auth/summary.ts";
-import type { Workbench } from "./tool.ts";
+import type { ToolContext } from "./tool.ts";
 
 const SHOWN_VALUE_LENGTH = 2000;
 
@@ -24,7 +24,7 @@ function literal(value: Value): string {
   return more > 0 ? `${text.slice(0, SHOWN_VALUE_LENGTH)}… and ${counted(more, "more character")}` : text;
 }
 
-function previewOf(change: Change, { effect, samples, copyBytes }: Rehearsal, undo: Workbench["undo"]): Preview {
+function previewOf(change: Change, { effect, samples, copyBytes }: Rehearsal, undo: ToolContext["undo"]): Preview {
   const kept = undo.days > 0 && copyBytes !== null && copyBytes <= undo.max_bytes;
   return {
     effect,
@@ -39,15 +39,15 @@ function previewOf(change: Change, { effect, samples, copyBytes }: Rehearsal, un
 /** `headline` picks the tool's own result fields from the effect on the table that the call names. */
 export function destructive(
   change: Change,
-  bench: Workbench,
+  bench: ToolContext,
   headline: (target: TableEffect) => object,
 ): Pick<DestructiveAction, "summary" | "sql" | "rehearse"> {
   return {
     summary: summarizeRequest(change),
     sql: "where" in change ? change.where : undefined,
-    async rehearse(clearance) {
-      const { mayRead } = clearance;
-      const rehearsal = await bench.run<Rehearsal>({ op: "rehearse", change, mayRead }, clearance);
+    async rehearse(permit) {
+      const { mayRead } = permit;
+      const rehearsal = await bench.run<Rehearsal>({ op: "rehearse", change, mayRead }, permit);
       if (!rehearsal.ok) return rehearsal;
       const { effect, rows, schema, aim } = rehearsal.value;
       const preview = previewOf(change, rehearsal.value, bench.undo);

@@ -14,6 +14,6 @@ export const insertRow = defineTool({
       `Insert 1 row into ${nameOf(args.table)} with`,
       Object.keys(args.data).map(nameOf).join(", ") || "defaults",
     ),
-    run: (clearance) => bench.run({ op: "insert", ...args, mayRead: clearance.mayRead }, clearance),
+    run: (permit) => bench.run({ op: "insert", ...args, mayRead: permit.mayRead }, permit),
   }),
 });

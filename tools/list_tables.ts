@@ -10,6 +10,6 @@ export const listTables = defineTool({
   output: { tables: OBJECTS, total: INTEGER },
   action: (args, bench) => ({
     summary: "List the tables",
-    run: (clearance) => bench.run({ op: "list", ...args }, clearance),
+    run: (permit) => bench.run({ op: "list", ...args }, permit),
   }),
 });

@@ -18,6 +18,6 @@ export const runQuery = defineTool({
   action: (args, bench) => ({
     summary: endWith("Read:", args.sql),
     sql: args.sql,
-    run: (clearance) => bench.run({ op: "query", ...args }, clearance),
+    run: (permit) => bench.run({ op: "query", ...args }, permit),
   }),
 });

@@ -1,6 +1,6 @@
 /** The hosted AgentAdmit service as an authority. */
 import { basename } from "node:path";
-import type { Authority, Dead, Declined, Invitation, Question, Unavailable, Verdict } from "../authority.ts";
+import type { Authority, Dead, Declined, Invitation, Unavailable, Verdict, VerifyRequest } from "../authority.ts";
 import { sha256 } from "../digest.ts";
 import { attribution, type Grant } from "../store/grants.ts";
 import { DURATIONS, SCOPE_NAMES, WINDOW_MS } from "../scopes.ts";
@@ -30,7 +30,7 @@ export class HostedAuthority implements Authority {
     this.#service = new Service(account);
   }
 
-  /** Ever more rarely, because the service may count each question against the grant's call limit. */
+  /** Ever more rarely, because the service may count each request against the grant's call limit. */
   pollDelay(polls: number): number {
     return Math.min(2000 * 2 ** polls, 12_000);
   }
@@ -60,15 +60,15 @@ export class HostedAuthority implements Authority {
     return answer;
   }
 
-  async verify(question: Question, signal: AbortSignal): Promise<Verdict> {
-    const reply = await this.#put(question, signal);
+  async verify(request: VerifyRequest, signal: AbortSignal): Promise<Verdict> {
+    const reply = await this.#put(request, signal);
     if (reply.kind === "dead" && /revoked/.test(reply.reason)) {
-      const grant = this.store.grants.byToken(question.token);
+      const grant = this.store.grants.byToken(request.token);
       if (grant) this.store.grants.revoke(grant, "Found revoked at AgentAdmit");
     }
     // A refusal does not say whose token it is, and the owner must be able to see and revoke this one too.
-    if (reply.kind === "lacks_scope" && question.scope && !this.store.grants.byToken(question.token)) {
-      await this.verify({ ...question, scope: undefined }, signal);
+    if (reply.kind === "lacks_scope" && request.scope && !this.store.grants.byToken(request.token)) {
+      await this.verify({ ...request, scope: undefined }, signal);
     }
     if (reply.kind !== "success") return reply;
     // The API key covers every user of the app, and only this one may speak for this database.
@@ -80,10 +80,10 @@ export class HostedAuthority implements Authority {
     if (!consent) return { kind: "unavailable", reason: "consent_unavailable" };
     if (!consent.granted) return { kind: "denied", reason: "consent_not_granted: the user has turned agents off" };
 
-    const grant = this.#note(question.token, reply);
+    const grant = this.#note(request.token, reply);
     const id = reply.action_confirmation?.action_session_id;
     if (id) {
-      const { tool, scope, digest, summary } = question;
+      const { tool, scope, digest, summary } = request;
       const confirmed = { tool, scope, digest, summary, confirmation: id };
       this.store.audit.append({ event: "confirmation", ...attribution(grant), ...confirmed });
     }
@@ -91,9 +91,9 @@ export class HostedAuthority implements Authority {
     return { kind: "granted", grant, scopes: reply.scopes, consumed, receipt: reply.audit_row_id };
   }
 
-  /** The service has no way to look a confirmation up, but the same question without an attestation spends nothing. */
-  async recall(question: Question, signal: AbortSignal): Promise<Declined | Unavailable | undefined> {
-    const reply = await this.#put(question, signal);
+  /** The service has no way to look a confirmation up, but the same request without an attestation spends nothing. */
+  async recall(request: VerifyRequest, signal: AbortSignal): Promise<Declined | Unavailable | undefined> {
+    const reply = await this.#put(request, signal);
     return reply.kind === "declined" || reply.kind === "unavailable" ? reply : undefined;
   }
 
@@ -107,16 +107,16 @@ export class HostedAuthority implements Authority {
     await Promise.all(this.#reports);
   }
 
-  async #put(question: Question, signal: AbortSignal): Promise<ReturnType<typeof replies.readVerifyReply>> {
-    if (!replies.ACCESS_TOKEN.test(question.token)) return { kind: "dead", reason: "it is not an AgentAdmit token" };
+  async #put(request: VerifyRequest, signal: AbortSignal): Promise<ReturnType<typeof replies.readVerifyReply>> {
+    if (!replies.ACCESS_TOKEN.test(request.token)) return { kind: "dead", reason: "it is not an AgentAdmit token" };
     const reply = await this.#service.verify({
-      token: question.token,
-      scope_used: question.scope,
+      token: request.token,
+      scope_used: request.scope,
       method: "TOOL",
-      endpoint: `/tools/${question.tool}`,
-      request_digest: question.digest,
-      action_summary: question.summary,
-      action_attestation_id: question.scope && question.attestation,
+      endpoint: `/tools/${request.tool}`,
+      request_digest: request.digest,
+      action_summary: request.summary,
+      action_attestation_id: request.scope && request.attestation,
     }, signal);
     return reply.ok ? replies.readVerifyReply(reply.body) : { kind: "unavailable", reason: reply.reason };
   }

@@ -1,5 +1,5 @@
 /** The built-in authority: the state file remembers what a human approved on this machine's own pages. */
-import type { Authority, Invitation, Question, Verdict } from "../authority.ts";
+import type { Authority, Invitation, Verdict, VerifyRequest } from "../authority.ts";
 import { isCurrent } from "../store/confirmations.ts";
 import { randomId } from "../digest.ts";
 import { type Grant, standingOf } from "../store/grants.ts";
@@ -57,8 +57,8 @@ export class LocalAuthority implements Authority {
     return Promise.resolve({ kind: "token", token });
   }
 
-  verify(question: Question): Promise<Verdict> {
-    return Promise.resolve(this.#decide(question));
+  verify(request: VerifyRequest): Promise<Verdict> {
+    return Promise.resolve(this.#decide(request));
   }
 
   /** The page writes a decline straight into the state file, where the gate finds it. */
@@ -72,9 +72,9 @@ export class LocalAuthority implements Authority {
     return this.#site.close();
   }
 
-  #decide(question: Question): Verdict {
+  #decide(request: VerifyRequest): Verdict {
     const { grants } = this.store;
-    const grant = grants.byToken(question.token);
+    const grant = grants.byToken(request.token);
     if (grant?.authority !== "local") return { kind: "dead", reason: "it is not known here" };
     if (grant.database !== this.owner.database) return { kind: "dead", reason: "it was granted for another database" };
     const standing = standingOf(grant);
@@ -82,21 +82,21 @@ export class LocalAuthority implements Authority {
     if (standing !== "granted") return { kind: "dead", reason: DEAD[standing] };
 
     const scopes = grant.scopes.split(" ");
-    if (question.scope && !scopes.includes(question.scope)) return { kind: "lacks_scope", scopes };
-    // A destructive call was counted at its first question, the one that names no scope.
-    if (question.scope === CONFIRMED_SCOPE) return this.#confirm(grant, scopes, question);
-    const counts = grant.ceiling !== null && !this.#isApprovedRetry(grant, question);
+    if (request.scope && !scopes.includes(request.scope)) return { kind: "lacks_scope", scopes };
+    // A destructive call was counted at its first request, the one that names no scope.
+    if (request.scope === CONFIRMED_SCOPE) return this.#confirm(grant, scopes, request);
+    const counts = grant.ceiling !== null && !this.#isApprovedRetry(grant, request);
     return counts && !grants.charge(grant.id) ? { kind: "ceiling_reached" } : { kind: "granted", grant, scopes };
   }
 
   /** It was counted when it was first made, so a human who has approved the last call is not let down. */
-  #isApprovedRetry(grant: Grant, { attestation, digest }: Question): boolean {
+  #isApprovedRetry(grant: Grant, { attestation, digest }: VerifyRequest): boolean {
     const known = attestation ? this.store.confirmations.byId(attestation) : undefined;
     return known?.status === "approved" && isCurrent(known) && known.connection === grant.id &&
       known.argumentsKey === digest;
   }
 
-  #confirm(grant: Grant, scopes: string[], { attestation: id, digest, summary }: Question): Verdict {
+  #confirm(grant: Grant, scopes: string[], { attestation: id, digest, summary }: VerifyRequest): Verdict {
     const { state, confirmations } = this.store;
     if (id && state.transaction(() => confirmations.spend({ id, connection: grant.id, digest, summary }))) {
       return { kind: "granted", grant, scopes, consumed: { id, by: `passkey:${confirmations.byId(id)!.passkey}` } };

@@ -1,6 +1,6 @@
 import { AuditLog } from "../audit/log.ts";
 import { Confirmations } from "./confirmations.ts";
-import { Copies } from "./undo_store.ts";
+import { UndoStore } from "./undo_store.ts";
 import { Grants } from "./grants.ts";
 import { Passkeys } from "./passkeys.ts";
 import { isStateError, State } from "./state.ts";
@@ -11,7 +11,7 @@ export class Store implements Disposable {
   readonly audit: AuditLog;
   readonly grants: Grants;
   readonly confirmations: Confirmations;
-  readonly copies: Copies;
+  readonly copies: UndoStore;
   readonly passkeys: Passkeys;
 
   constructor(folder: string) {
@@ -19,7 +19,7 @@ export class Store implements Disposable {
     this.audit = new AuditLog(this.state);
     this.grants = new Grants(this.state, this.audit);
     this.confirmations = new Confirmations(this.state);
-    this.copies = new Copies(this.state, this.audit);
+    this.copies = new UndoStore(this.state, this.audit);
     this.passkeys = new Passkeys(this.state, this.audit, this.grants);
   }
 

@@ -22,7 +22,7 @@ export type Restorer = (
   beforeCommit: () => void,
 ) => void;
 
-export class Copies {
+export class UndoStore {
   constructor(private readonly state: State, private readonly audit: AuditLog) {}
 
   /** Returns the new copy's id. */

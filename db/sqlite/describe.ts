@@ -2,12 +2,12 @@ import type { Jobs, Setup } from "./process/protocol.ts";
 import type { ForeignKey, Table } from "./schema.ts";
 import { wordsOf } from "./sql_text.ts";
 import { jsonBytes } from "./values.ts";
-import type { View } from "./visible_schema.ts";
+import type { VisibleSchema } from "./visible_schema.ts";
 
 const GENERATED = [undefined, undefined, "virtual", "stored"];
 
-function indexesOf(view: View, table: Table): object[] {
-  const { connection, schema, hidden } = view;
+function indexesOf(visible: VisibleSchema, table: Table): object[] {
+  const { connection, schema, hidden } = visible;
   type Listed = { name: string; unique: number; origin: string; partial: number };
   return connection.records<Listed>("SELECT * FROM pragma_index_list(?, 'main')", table.name).flatMap((index) => {
     const columns = connection.records<{ name: string | null }>(
@@ -33,15 +33,15 @@ function actionsOf({ onDelete, onUpdate }: ForeignKey): object {
 }
 
 /** Every word costs the agent tokens, so what is empty, false or the default is left out. */
-export function describeTable(view: View, job: Jobs["describe"], limits: Setup): object {
-  const { schema, hidden } = view;
-  const table = view.table(job.table, true);
-  const keys = view.foreignKeys;
+export function describeTable(visible: VisibleSchema, job: Jobs["describe"], limits: Setup): object {
+  const { schema, hidden } = visible;
+  const table = visible.table(job.table, true);
+  const keys = visible.foreignKeys;
   // Checks, generated columns, collations and conflict rules are stated nowhere but in the definition.
   const definitionAdds = table.kind !== "table" ||
     wordsOf(table.sql).some((word) => /^(check|as|collate|conflict|strict)$/.test(word));
   const lists = {
-    columns: view.columns(table).map((column) => ({
+    columns: visible.columns(table).map((column) => ({
       name: column.name,
       type: column.type,
       not_null: column.notnull ? true : undefined,
@@ -53,7 +53,7 @@ export function describeTable(view: View, job: Jobs["describe"], limits: Setup):
       .map((key) => ({ columns: key.columns, table: key.parent, to: key.parentColumns, ...actionsOf(key) })),
     referenced_by: keys.filter((key) => key.parent === table.name)
       .map((key) => ({ table: key.table, columns: key.columns, to: key.parentColumns, ...actionsOf(key) })),
-    indexes: indexesOf(view, table),
+    indexes: indexesOf(visible, table),
     triggers: schema.attachedTo(table).filter(({ type, sql }) => type === "trigger" && !hidden.appearsIn(sql))
       .map(({ name, sql }) => ({ name, sql })),
   };

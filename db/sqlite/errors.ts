@@ -3,7 +3,7 @@ import { type Failure, failure, type Job } from "./process/protocol.ts";
 import { READS_ONLY } from "./read_guard.ts";
 import { Rejection } from "../rejection.ts";
 import { fold, namesIn } from "./sql_text.ts";
-import type { View } from "./visible_schema.ts";
+import type { VisibleSchema } from "./visible_schema.ts";
 
 const UNWRITABLE = /^(attempt to write a readonly|table \S+ may not be (modified|dropped|altered)|cannot modify )/;
 
@@ -19,10 +19,10 @@ function namesOf(job: Job): Set<string> {
 }
 
 /** SQLite does not say which key failed, so name those that could have. */
-function suspectKeys(job: Job, view: View): string {
+function suspectKeys(job: Job, visible: VisibleSchema): string {
   if (job.op !== "insert" && !("change" in job)) return "";
   const { kind, table } = job.op === "insert" ? { kind: "insert", table: job.table } : job.change;
-  const suspects = view.foreignKeys.filter((key) =>
+  const suspects = visible.foreignKeys.filter((key) =>
     kind === "insert" || kind === "update"
       ? fold(key.table) === fold(table) || (kind === "update" && fold(key.parent) === fold(table))
       : fold(key.parent) === fold(table)
@@ -31,18 +31,18 @@ function suspectKeys(job: Job, view: View): string {
   return list && ` ${list}.`;
 }
 
-function hintFor(message: string, job: Job, view: View): string {
+function hintFor(message: string, job: Job, visible: VisibleSchema): string {
   const [, kind, name = ""] = /^no such (table|column): (?:.*\.)?(.*)$/s.exec(message) ?? [];
   if (name === "generate_series") return " Use WITH RECURSIVE to count.";
-  if (kind === "table") return didYouMean(name, view.tables.map(({ name }) => name)) + " list_tables names them.";
+  if (kind === "table") return didYouMean(name, visible.tables.map(({ name }) => name)) + " list_tables names them.";
   if (kind !== "column") {
-    const keys = message.startsWith("FOREIGN KEY") ? suspectKeys(job, view) : "";
+    const keys = message.startsWith("FOREIGN KEY") ? suspectKeys(job, visible) : "";
     return `${keys} Nothing was changed. Correct the call and send it again.`;
   }
   const mentioned = namesOf(job);
-  const columns = view.tables.filter(({ name }) => mentioned.has(fold(name))).flatMap((table) => {
+  const columns = visible.tables.filter(({ name }) => mentioned.has(fold(name))).flatMap((table) => {
     try {
-      return view.columns(table).map((column) => ({ table: table.name, name: column.name }));
+      return visible.columns(table).map((column) => ({ table: table.name, name: column.name }));
     } catch {
       return []; // A broken view has no columns to suggest.
     }
@@ -53,8 +53,8 @@ function hintFor(message: string, job: Job, view: View): string {
     " describe_table names the columns; text goes in 'single quotes'.";
 }
 
-/** Turns whatever a job threw into a refusal that says as much as this caller may know. */
-export function explainError(error: unknown, job: Job, view: View | undefined): Failure {
+/** KeyedMutex whatever a job threw into a refusal that says as much as this caller may know. */
+export function explainError(error: unknown, job: Job, visible: VisibleSchema | undefined): Failure {
   if (error instanceof Rejection) return failure(error.code, error.message);
   if (isBusy(error)) {
     return failure("busy", "Another program has the database locked. Nothing was changed. Call again shortly.");
@@ -66,9 +66,9 @@ export function explainError(error: unknown, job: Job, view: View | undefined): 
       job.op === "query" ? READS_ONLY : "The database file is read-only. Ask the owner to make the change.",
     );
   }
-  if (!view) return failure("database_unavailable", "The database cannot be read. Ask the owner to run `doctor`.");
+  if (!visible) return failure("database_unavailable", "The database cannot be read. Ask the owner to run `doctor`.");
   // Errors can quote stored values, as json() does with text that it cannot parse.
-  if (("mayRead" in job && !job.mayRead) || view.hidden.isNamedIn(message)) {
+  if (("mayRead" in job && !job.mayRead) || visible.hidden.isNamedIn(message)) {
     const kind = /^(UNIQUE|NOT NULL|CHECK|FOREIGN KEY) constraint failed/.exec(message)?.[0] ??
       "SQLite refused the statement";
     return failure(
@@ -80,5 +80,5 @@ export function explainError(error: unknown, job: Job, view: View | undefined): 
     const next = "Ask for less at a time; a row of over 20 MB only the owner can change.";
     return failure("sql_error", `${message}: a value or the work exceeds the memory limit. ${next}`);
   }
-  return failure("sql_error", `${message}.${hintFor(message, job, view)}`);
+  return failure("sql_error", `${message}.${hintFor(message, job, visible)}`);
 }

@@ -2,7 +2,7 @@ import type { Jobs, Setup } from "./process/protocol.ts";
 import type { Table } from "./schema.ts";
 import { fold, quoteName } from "./sql_text.ts";
 import { jsonBytes } from "./values.ts";
-import type { View } from "./visible_schema.ts";
+import type { VisibleSchema } from "./visible_schema.ts";
 
 const PAGE_SIZE = 100;
 /** A count cannot be interrupted, so it goes in steps, and takes another only while the listing has time left. */
@@ -12,12 +12,12 @@ const COUNT_MILLISECONDS = 150;
 type Count = { rows: number | null; at_least?: true };
 type Listing = { tables: ({ name: string; kind: string } & Count)[]; total: number; next_offset?: number };
 
-function count(view: View, table: Table, cap: number): Count {
+function count(visible: VisibleSchema, table: Table, cap: number): Count {
   // A view can take for ever to yield even one row.
   if (table.kind === "view") return { rows: null };
   try {
     const sql = `SELECT count(*) FROM (SELECT 1 FROM ${quoteName(table.name)} LIMIT ${cap + 1})`;
-    const rows = Number(view.connection.first(sql)![0]);
+    const rows = Number(visible.connection.first(sql)![0]);
     return rows > cap ? { rows: cap, at_least: true } : { rows };
   } catch (error) {
     // Its module is an extension that is not loaded here, which is no reason to fail the other tables.
@@ -26,8 +26,8 @@ function count(view: View, table: Table, cap: number): Count {
   }
 }
 
-export function listTables(view: View, { offset }: Jobs["list"], limits: Setup): Listing {
-  const all = view.tables.sort((a, b) => fold(a.name) < fold(b.name) ? -1 : 1);
+export function listTables(visible: VisibleSchema, { offset }: Jobs["list"], limits: Setup): Listing {
+  const all = visible.tables.sort((a, b) => fold(a.name) < fold(b.name) ? -1 : 1);
   let room = limits.maxBytes - 100;
   const page = all.slice(offset, offset + PAGE_SIZE).filter(({ name }, i) =>
     (room -= jsonBytes(name) + 60) > 0 || i === 0
@@ -36,7 +36,7 @@ export function listTables(view: View, { offset }: Jobs["list"], limits: Setup):
   const deadline = performance.now() + COUNT_MILLISECONDS;
   for (const cap of COUNT_STEPS) {
     for (const [i, table] of page.entries()) {
-      if (!counts[i] || (counts[i].at_least && performance.now() < deadline)) counts[i] = count(view, table, cap);
+      if (!counts[i] || (counts[i].at_least && performance.now() < deadline)) counts[i] = count(visible, table, cap);
     }
   }
   const next = offset + page.length;

@@ -5,7 +5,7 @@ import { guardReads, READS_ONLY } from "./read_guard.ts";
 import { invalid, Rejection } from "../rejection.ts";
 import { parseStatement } from "./sql_text.ts";
 import { jsonBytes, toJson, toJsonWithin } from "./values.ts";
-import type { View } from "./visible_schema.ts";
+import type { VisibleSchema } from "./visible_schema.ts";
 
 type Page = { columns: string[]; rows: Value[][]; truncated: boolean; next_offset?: number };
 
@@ -50,11 +50,11 @@ function startPage(columns: string[], offset: number, limits: Setup): { page: Pa
   return { page, add };
 }
 
-export function runQuery(view: View, { sql, params, offset }: Jobs["query"], limits: Setup): Page {
-  const { connection } = view;
+export function runQuery(visible: VisibleSchema, { sql, params, offset }: Jobs["query"], limits: Setup): Page {
+  const { connection } = visible;
   const query = parseStatement(sql, params);
   const { text, strict, words: [verb], values } = query;
-  return guardReads(view, query, undefined, () => {
+  return guardReads(visible, query, undefined, () => {
     if (strict !== text) connection.prepare(strict);
     const columns = connection.prepare(text).columns().map(({ name }) => name);
     // VACUUM is the one statement that tells the authorizer nothing. Unlike every read, it has no columns.

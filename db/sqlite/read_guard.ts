@@ -5,7 +5,7 @@ import { isInternal } from "./hidden.ts";
 import { Rejection } from "../rejection.ts";
 import type { Table } from "./schema.ts";
 import { type AgentSql, fold } from "./sql_text.ts";
-import type { View } from "./visible_schema.ts";
+import type { VisibleSchema } from "./visible_schema.ts";
 
 /** Pragmas whose argument names what to look at, and ones that only report as long as they are given none. */
 const INSPECTING =
@@ -24,8 +24,8 @@ const OWN_TABLE_ONLY =
   "Without db:read, a predicate may read its own table only. Use plain values, or ask for db:read.";
 
 /** Runs `work`, which prepares `sql`, under the guard. With `onlyTable`, no other table may be read. */
-export function guardReads<T>(view: View, sql: AgentSql, onlyTable: Table | undefined, work: () => T): T {
-  const { hidden, schema } = view;
+export function guardReads<T>(visible: VisibleSchema, sql: AgentSql, onlyTable: Table | undefined, work: () => T): T {
+  const { hidden, schema } = visible;
   const narrowed = hidden.any || onlyTable !== undefined;
   // SQLite does not tell the authorizer about the columns that these read.
   const unreported = narrowed &&
@@ -60,5 +60,5 @@ export function guardReads<T>(view: View, sql: AgentSql, onlyTable: Table | unde
         return READS_ONLY;
     }
   };
-  return view.connection.judged(judge, work);
+  return visible.connection.judged(judge, work);
 }

@@ -7,7 +7,7 @@ import { type Column, type ForeignKey, Schema, type Table } from "./schema.ts";
 import { fold } from "./sql_text.ts";
 
 /** The database as an agent may see it. A hidden name is answered exactly like one that does not exist. */
-export class View {
+export class VisibleSchema {
   readonly schema: Schema;
   readonly hidden: Hidden;
 
@@ -71,20 +71,20 @@ export class View {
   }
 }
 
-/** Keeps the `View` until the schema changes. */
+/** Keeps the `VisibleSchema` until the schema changes. */
 export class Catalog {
-  #current?: { version: unknown; view: View };
+  #current?: { version: unknown; view: VisibleSchema };
 
   constructor(readonly connection: Connection, private readonly setup: Setup) {}
 
   /** Call this inside the transaction that will use it, so that the schema cannot change in between. */
-  view(): View {
+  view(): VisibleSchema {
     const version = this.connection.often("PRAGMA schema_version").get()?.schema_version;
     if (this.#current && this.#current.version === version) return this.#current.view;
     if (this.connection.often("PRAGMA application_id").get()?.application_id === this.setup.forbiddenApplicationId) {
       throw new Rejection("database_unavailable", "it is this server's own state file. Choose another database.");
     }
-    this.#current = { version, view: new View(this.connection, this.setup.hide) };
+    this.#current = { version, view: new VisibleSchema(this.connection, this.setup.hide) };
     return this.#current.view;
   }
 

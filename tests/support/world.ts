@@ -10,7 +10,7 @@ import { Enrolment } from "../../auth/web/pages/enrol.ts";
 import { Store } from "../../auth/store/store.ts";
 import { Site } from "../../auth/web/site.ts";
 import { loadConfig } from "../../config.ts";
-import { DatabaseClient } from "../../db/sqlite/process/client.ts";
+import { SupervisorClient } from "../../db/sqlite/process/client.ts";
 import { assemble, openDatabase } from "../../tools/cli/assemble.ts";
 import { launchArguments, needsOf } from "../../tools/cli/launch.ts";
 import { createServer } from "../../tools/mcp/server.ts";
@@ -74,7 +74,7 @@ export class World extends AsyncDisposableStack {
   /** A server in this process, with its real keeper and engine, and an agent that has no token yet. */
   async connect({ name = "test agent", capabilities = {} } = {}) {
     const config = await this.config();
-    const database = this.adopt(new DatabaseClient(PROGRAM), (database) => database.close());
+    const database = this.adopt(new SupervisorClient(PROGRAM), (database) => database.close());
     const { realPath } = await openDatabase(database, config, {});
     const store = this.use(new Store(config.stateDir));
     const service = this.use(

@@ -4,10 +4,10 @@ import { Gate } from "../../auth/gate.ts";
 import { STATE_APPLICATION_ID } from "../../auth/store/state.ts";
 import type { Store } from "../../auth/store/store.ts";
 import type { Config } from "../../config.ts";
-import type { DatabaseClient } from "../../db/sqlite/process/client.ts";
+import type { SupervisorClient } from "../../db/sqlite/process/client.ts";
 import type { Ready, Setup } from "../../db/sqlite/process/protocol.ts";
 import { seed } from "../../db/sqlite/seed.ts";
-import type { Workbench } from "../tool.ts";
+import type { ToolContext } from "../tool.ts";
 
 const SWEEP_EVERY_MS = 10 * 60_000;
 
@@ -15,11 +15,15 @@ type Warn = (message: string) => void;
 
 export interface Service extends AsyncDisposable {
   gate: Gate;
-  bench: Workbench;
+  bench: ToolContext;
 }
 
 /** Rejects with a message for the owner. */
-export async function openDatabase(database: DatabaseClient, config: Config, probes: Setup["probes"]): Promise<Ready> {
+export async function openDatabase(
+  database: SupervisorClient,
+  config: Config,
+  probes: Setup["probes"],
+): Promise<Ready> {
   if (config.isDemo) seed(config.database);
   const { query_seconds: seconds, max_rows: maxRows, max_bytes: maxBytes } = config.limits;
   const setup = { path: config.database, hide: config.hide, seconds, maxRows, maxBytes, probes };
@@ -44,7 +48,7 @@ async function authorityFor(config: Config, store: Store, warn: Warn): Promise<A
 }
 
 /** `config.database` is the real path, to which grants are bound. */
-export async function assemble(database: DatabaseClient, store: Store, config: Config, warn: Warn): Promise<Service> {
+export async function assemble(database: SupervisorClient, store: Store, config: Config, warn: Warn): Promise<Service> {
   const authority = await authorityFor(config, store, warn);
   const settings = { database: config.database, confirmWaitSeconds: config.limits.confirm_wait_seconds };
   const gate = new Gate(authority, store, settings, warn);
@@ -52,7 +56,7 @@ export async function assemble(database: DatabaseClient, store: Store, config: C
   const sweeper = setInterval(() => store.sweep(), SWEEP_EVERY_MS);
   return {
     gate,
-    bench: { undo: config.undo, run: (job, { signal, witness }) => database.run(job, signal, witness) },
+    bench: { undo: config.undo, run: (job, { signal, hooks }) => database.run(job, signal, hooks) },
     async [Symbol.asyncDispose]() {
       clearInterval(sweeper);
       await gate.drained();

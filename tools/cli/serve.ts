@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { stateFile } from "../../auth/store/state.ts";
 import type { Config } from "../../config.ts";
-import { DatabaseClient } from "../../db/sqlite/process/client.ts";
+import { SupervisorClient } from "../../db/sqlite/process/client.ts";
 import type { Program } from "../../db/runtime/program.ts";
 import type { Setup } from "../../db/sqlite/process/protocol.ts";
 import { held, keepOnly } from "../../db/runtime/sandbox.ts";
@@ -49,7 +49,7 @@ async function readConfig({ program, overrides, config }: Invocation): Promise<C
 
 export async function run(invocation: Invocation): Promise<void> {
   const { program, flags } = invocation;
-  const database = new DatabaseClient(program);
+  const database = new SupervisorClient(program);
   // Run permission equals full access, so it goes before any third-party code is loaded.
   Deno.permissions.revokeSync({ name: "run" });
   try {

@@ -3,7 +3,7 @@ import type { Call } from "../../auth/call.ts";
 import { type Refusal, refuse } from "../../auth/refusal.ts";
 import { brief } from "../../auth/text.ts";
 import { didYouMean } from "../../db/nearest.ts";
-import type { Tool, Workbench } from "../tool.ts";
+import type { Tool, ToolContext } from "../tool.ts";
 
 export const CREDENTIALS = {
   agentadmit_token: z.string().max(8192).optional().describe("Omit to ask the human for access"),
@@ -18,7 +18,7 @@ function invalid(message: string): Refusal {
 export function readArguments(
   tool: Tool,
   given: Record<string, unknown>,
-  bench: Workbench,
+  bench: ToolContext,
 ): Pick<Call, "token" | "attestation" | "action"> {
   const fields: Record<string, z.core.$ZodType> = { ...CREDENTIALS, ...tool.input };
   const values: Record<string, unknown> = {};

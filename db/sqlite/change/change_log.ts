@@ -18,7 +18,7 @@ type Difference = [key: string, before: string | null, after: string | null, mov
  *
  * `op` is 'i' for a key that had no row, 'u' for a row that was written, '?' for one that may turn out unchanged.
  */
-export class Journal {
+export class ChangeLog {
   // Random, so that it neither shadows one of the owner's tables nor can be named by an agent.
   readonly #name = `journal_${crypto.randomUUID().replaceAll("-", "")}`;
   readonly #table: string;

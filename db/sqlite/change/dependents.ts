@@ -3,10 +3,10 @@ import { BEYOND_REACH } from "./write_set.ts";
 import { Rejection } from "../../rejection.ts";
 import { storageOf, type Table } from "../schema.ts";
 import { fold, namesIn, quoteName } from "../sql_text.ts";
-import type { View } from "../visible_schema.ts";
+import type { VisibleSchema } from "../visible_schema.ts";
 
 /** Views and triggers that SQLite can compile now. A trigger is compiled with the statement that would fire it. */
-function working(view: View, suspects: Table[]): Set<string> {
+function working(view: VisibleSchema, suspects: Table[]): Set<string> {
   const { connection, schema } = view;
   const found = new Set<string>();
   const compile = (sql: string, object?: string): void => {
@@ -30,7 +30,7 @@ function working(view: View, suspects: Table[]): Set<string> {
 }
 
 /** Call this before dropping `table`, and what it returns afterwards, to learn what went with it and what broke. */
-export function watchDependents(view: View, table: Table): () => Pick<Effect, "dropped" | "broken"> {
+export function watchDependents(view: VisibleSchema, table: Table): () => Pick<Effect, "dropped" | "broken"> {
   const { schema, hidden } = view;
   const others = schema.tables.filter((other) => other !== table);
   const before = working(view, others);

@@ -1,18 +1,18 @@
 import { constants } from "node:sqlite";
 import type { Effect, Jobs, Value } from "../process/protocol.ts";
-import { reachOf } from "./write_set.ts";
+import { writeSetOf } from "./write_set.ts";
 import { Rejection } from "../../rejection.ts";
 import { storageOf } from "../schema.ts";
 import { quoteName } from "../sql_text.ts";
 import { HOLDS_NO_ROWS } from "./statement.ts";
 import { fromJson, toJsonWithin } from "../values.ts";
-import type { View } from "../visible_schema.ts";
+import type { VisibleSchema } from "../visible_schema.ts";
 
 const MAX_KEY_BYTES = 2000;
 
 type Insertion = { inserted: number; id: Value | Record<string, Value> };
 
-export function insertRow(view: View, job: Jobs["insert"]): { result: Insertion; effect: Effect } {
+export function insertRow(view: VisibleSchema, job: Jobs["insert"]): { result: Insertion; effect: Effect } {
   const { connection, schema, hidden } = view;
   const table = view.writableTable(job.table, job.mayRead);
   if (storageOf(table) === "index") throw new Rejection("not_permitted", HOLDS_NO_ROWS);
@@ -20,7 +20,7 @@ export function insertRow(view: View, job: Jobs["insert"]): { result: Insertion;
   const into = `INTO main.${quoteName(table.name)} ` +
     (columns.length ? `(${columns.map(quoteName)}) VALUES (${columns.map(() => "?")})` : "DEFAULT VALUES");
 
-  const reach = reachOf(view, `INSERT ${into}`);
+  const reach = writeSetOf(view, `INSERT ${into}`);
   if ([...reach.written.values()].some((actions) => actions.has(constants.SQLITE_DELETE))) {
     throw new Rejection(
       "not_permitted",

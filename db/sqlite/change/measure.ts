@@ -1,6 +1,6 @@
 import { Buffer } from "node:buffer";
 import type { Hash } from "node:crypto";
-import type { Journal } from "./change_log.ts";
+import type { ChangeLog } from "./change_log.ts";
 import type { Part } from "./kept_format.ts";
 import type { Sample, TableEffect } from "../process/protocol.ts";
 
@@ -37,7 +37,7 @@ function batch(separator: string, emit: (text: string) => void): { add(text: str
  * where the caller itself overwrites them, and otherwise keys. What a trigger writes may hold the time or a new id.
  */
 export function measure(
-  journal: Journal,
+  journal: ChangeLog,
   overwrites: boolean,
   fingerprints: { rows: Hash; keys?: Hash },
   keep?: (part: Part) => void,

@@ -2,22 +2,22 @@
 import { createHash } from "node:crypto";
 import { watchDependents } from "./dependents.ts";
 import { childrenAtRisk, countOrphans, countOrphansAmong, readSequences } from "./integrity.ts";
-import { Journal, type Method } from "./change_log.ts";
+import { ChangeLog, type Method } from "./change_log.ts";
 import { KEPT_VERSION, type Manifest, type Part } from "./kept_format.ts";
 import { measure } from "./measure.ts";
 import type { Effect, Jobs, Prepared, Rehearsal } from "../process/protocol.ts";
-import { BEYOND_REACH, reachOf } from "./write_set.ts";
+import { BEYOND_REACH, writeSetOf } from "./write_set.ts";
 import { Rejection } from "../../rejection.ts";
 import { storageOf, type Table } from "../schema.ts";
 import { shapeOf } from "./shape.ts";
 import { wordsOf } from "../sql_text.ts";
 import { statementFor } from "./statement.ts";
-import type { View } from "../visible_schema.ts";
+import type { VisibleSchema } from "../visible_schema.ts";
 
 const SAMPLED_TABLES = 8;
 
 /** SQLite checks a deferred foreign key only at COMMIT, which a rehearsal never reaches. */
-function watchDeferredKeys(view: View, written: Table[], dropped: Table | undefined): () => void {
+function watchDeferredKeys(view: VisibleSchema, written: Table[], dropped: Table | undefined): () => void {
   const tables = childrenAtRisk(view.schema, written.map(({ name }) => name))
     .filter((name) => name !== dropped?.name && wordsOf(view.schema.find(name)!.sql).includes("deferred"));
   const before = countOrphans(view.connection, tables);
@@ -27,7 +27,7 @@ function watchDeferredKeys(view: View, written: Table[], dropped: Table | undefi
 }
 
 function execute(
-  view: View,
+  view: VisibleSchema,
   { change, mayRead }: Jobs["rehearse"],
   keep?: (part: Part) => void,
 ): Rehearsal & { manifest: Manifest } {
@@ -35,7 +35,7 @@ function execute(
   const target = view.writableTable(change.table, mayRead);
   const dropped = change.kind === "drop" ? target : undefined;
   const { sql, values, matching } = statementFor(view, target, change, mayRead);
-  const reach = reachOf(view, sql);
+  const reach = writeSetOf(view, sql);
   const written = [...new Set([target, ...reach.written.keys()])];
   const uncounted = written.filter((table) => storageOf(table) !== "rows");
 
@@ -54,7 +54,7 @@ function execute(
   const journals = written.filter((table) => !uncounted.includes(table))
     .map((table) => ({
       table,
-      journal: new Journal(connection, shapeOf(connection, schema, table), methodFor(table)),
+      journal: new ChangeLog(connection, shapeOf(connection, schema, table), methodFor(table)),
     }));
 
   connection.prepare(sql).run(...values);
@@ -120,12 +120,12 @@ function execute(
   };
 }
 
-export function rehearseChange(view: View, job: Jobs["rehearse"]): Rehearsal {
+export function rehearseChange(view: VisibleSchema, job: Jobs["rehearse"]): Rehearsal {
   const { manifest: _, ...rehearsal } = execute(view, job);
   return rehearsal;
 }
 
-export function applyChange(view: View, job: Jobs["apply"], keep: (part: Part) => void): Prepared {
+export function applyChange(view: VisibleSchema, job: Jobs["apply"], keep: (part: Part) => void): Prepared {
   const { effect, rows, schema, manifest } = execute(view, job, job.keep ? keep : undefined);
   if (rows !== job.rows || schema !== job.schema) {
     throw new Rejection(

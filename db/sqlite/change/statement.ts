@@ -6,7 +6,7 @@ import { invalid, Rejection } from "../../rejection.ts";
 import { storageOf, type Table } from "../schema.ts";
 import { fold, namesIn, parsePredicate, quoteName } from "../sql_text.ts";
 import { fromJson } from "../values.ts";
-import type { View } from "../visible_schema.ts";
+import type { VisibleSchema } from "../visible_schema.ts";
 
 export interface Sql {
   sql: string;
@@ -16,7 +16,7 @@ export interface Sql {
 export const HOLDS_NO_ROWS = "That virtual table holds no rows of its own. Change the table that it is built from.";
 
 /** SQLite would store "price * 2" in a numeric column as text, and the summary shows no values to give that away. */
-function refuseExpressions(view: View, table: Table, set: Record<string, unknown>): void {
+function refuseExpressions(view: VisibleSchema, table: Table, set: Record<string, unknown>): void {
   const values = new Map(Object.entries(set).map(([name, value]) => [fold(name), value]));
   for (const { name, type } of view.columns(table)) {
     const value = values.get(fold(name));
@@ -27,7 +27,12 @@ function refuseExpressions(view: View, table: Table, set: Record<string, unknown
 }
 
 /** `matching` is the condition for the rows of `table` that the statement names. */
-export function statementFor(view: View, table: Table, change: Change, mayRead: boolean): Sql & { matching: Sql } {
+export function statementFor(
+  view: VisibleSchema,
+  table: Table,
+  change: Change,
+  mayRead: boolean,
+): Sql & { matching: Sql } {
   const name = `main.${quoteName(table.name)}`;
   if (change.kind === "drop") return { sql: `DROP TABLE ${name}`, values: [], matching: { sql: "1", values: [] } };
   if (storageOf(table) !== "rows") throw new Rejection("not_permitted", HOLDS_NO_ROWS);

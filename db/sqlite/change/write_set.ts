@@ -2,10 +2,10 @@ import { constants } from "node:sqlite";
 import { Rejection } from "../../rejection.ts";
 import { type Table, usesReplace } from "../schema.ts";
 import { fold } from "../sql_text.ts";
-import type { View } from "../visible_schema.ts";
+import type { VisibleSchema } from "../visible_schema.ts";
 
 /** What a statement could do through triggers and foreign keys, as SQLite reports it while compiling. */
-interface Reach {
+interface WriteSet {
   /** Tables that could be written, each with the authorizer's action codes. */
   written: Map<Table, Set<number>>;
   /** Tables in which a hidden value could be written. */
@@ -19,7 +19,7 @@ interface Reach {
 export const BEYOND_REACH = "This change would reach data that the owner keeps from agents. Ask the owner to make it.";
 const WRITES: number[] = [constants.SQLITE_INSERT, constants.SQLITE_UPDATE, constants.SQLITE_DELETE];
 
-export function reachOf(view: View, sql: string): Reach {
+export function writeSetOf(view: VisibleSchema, sql: string): WriteSet {
   const { connection, schema, hidden } = view;
   const written = new Map<Table, Set<number>>();
   const concealed = new Set<Table>();

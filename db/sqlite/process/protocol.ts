@@ -119,7 +119,7 @@ export interface Prepared {
 }
 
 /** The gate's side of a job that writes. */
-export interface Witness {
+export interface CommitHooks {
   keep(part: string): void;
   /** Returns once the change is on record. Throwing rolls it back. */
   intend(prepared: Prepared): void;

@@ -11,7 +11,7 @@ import { type Answer, failure, frame, type Job, type Prepared, type Ready, type 
 import { runQuery } from "../query.ts";
 import { Rejection } from "../../rejection.ts";
 import { held, keepOnly } from "../../runtime/sandbox.ts";
-import { Catalog, type View } from "../visible_schema.ts";
+import { Catalog, type VisibleSchema } from "../visible_schema.ts";
 
 /** Blocking reads: an engine has nothing else to do, and they are quicker than the event loop. */
 function* messages(): Generator<ReturnType<typeof unframe>, void> {
@@ -30,7 +30,7 @@ interface Gate {
   ask(prepared: Prepared): void;
 }
 
-function perform(job: Job, view: View, setup: Setup, gate: Gate): unknown {
+function perform(job: Job, view: VisibleSchema, setup: Setup, gate: Gate): unknown {
   switch (job.op) {
     case "list":
       return listTables(view, job, setup);
@@ -52,7 +52,7 @@ function perform(job: Job, view: View, setup: Setup, gate: Gate): unknown {
 
 function answer(job: Job, catalog: Catalog, setup: Setup, gate: Gate): Answer<unknown> {
   const mode = job.op === "insert" || job.op === "apply" ? "write" : job.op === "rehearse" ? "rehearse" : "read";
-  let view: View | undefined;
+  let view: VisibleSchema | undefined;
   try {
     const value = catalog.connection.transaction(mode, () => perform(job, view = catalog.view(), setup, gate));
     return { ok: true, value };
@@ -78,7 +78,7 @@ function open(setup: Setup): { catalog: Catalog; ready: Ready } {
   return { catalog, ready: { realPath, held: { engine: held(setup.probes) } } };
 }
 
-export function runEngine(): void {
+export function runWorker(): void {
   const inbox = messages();
   const first = inbox.next().value;
   if (!first) return;
