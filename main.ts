@@ -1,9 +1,15 @@
 /** The one entry point, whether run from source, as a bundle or as a binary. Each role loads only what it needs. */
 import type { Program } from "./db/runtime/program.ts";
 
+/** The oldest that has been tested. */
+const MINIMUM_DENO = "2.9";
+
 const program: Program = { executable: Deno.execPath(), entry: Deno.build.standalone ? undefined : import.meta.url };
 
-if (Deno.args[0] === "engine") {
+if (Deno.version.deno.localeCompare(MINIMUM_DENO, "en", { numeric: true }) < 0) {
+  console.error(`This needs Deno ${MINIMUM_DENO} or later, and this is ${Deno.version.deno}. Run \`deno upgrade\`.`);
+  Deno.exit(1);
+} else if (Deno.args[0] === "engine") {
   (await import("./db/sqlite/process/worker.ts")).runWorker();
 } else if (Deno.args[0] === "keeper") {
   await (await import("./db/sqlite/process/supervisor.ts")).runSupervisor(program);

@@ -10,6 +10,21 @@ export interface VerifyRequest {
   digest: string;
   summary: string;
   attestation?: string;
+  /** With no `scope`: what the call will go on to need. A call that the grant does not allow is not counted. */
+  needs?: Scope[];
+}
+
+/** What an authority speaks for: one owner's one source. */
+export interface Subject {
+  user: string;
+  database: string;
+  engine: string;
+  source: string;
+  /** The most that any grant can hold. */
+  scopes: Scope[];
+  /** Who may approve, if not everyone who is enrolled, and how many of them must confirm a change. */
+  approvers?: string[];
+  approvals: number;
 }
 
 export interface Granted {
@@ -17,7 +32,7 @@ export interface Granted {
   grant: Grant;
   scopes: string[];
   /** Set only if this very answer spent the confirmation. */
-  consumed?: { id: string; by: string };
+  consumed?: { id: string; by: string; people?: string[] };
   /** What `report` needs. */
   receipt?: string;
 }
@@ -39,14 +54,17 @@ export type Verdict =
   | { kind: "denied"; reason: string };
 
 /** With a `token`, approval brings that to life. Without one, the page gives the human a token to paste. */
-export type Invitation = { kind: "invitation"; link: string; token?: string; needsPasskey: boolean };
+export type Invitation = { kind: "invitation"; link: string; token?: string; grant?: string; needsPasskey: boolean };
 
 /** Whoever knows what the human has allowed. It only answers: the gate decides what follows from an answer. */
 export interface Authority {
   readonly name: "hosted" | "local";
+  /** Whether the human decides elsewhere, so that the state file cannot tell an approved request from a waiting one. */
+  readonly remote: boolean;
   /** Milliseconds before a waiting call asks whether the human has decided, when it has asked `polls` times. */
   pollDelay(polls: number): number;
-  invite(agent: string): Promise<Invitation | Unavailable>;
+  /** With `redirect`, the request is that OAuth client's own, and no other caller is handed its link or token. */
+  invite(agent: string, redirect?: string): Promise<Invitation | Unavailable>;
   /** Trades a one-time token for a lasting one. Any other token comes back as it is. */
   exchange(token: string, agent: string): Promise<{ kind: "token"; token: string } | Dead | Unavailable>;
   verify(request: VerifyRequest, signal: AbortSignal): Promise<Verdict>;

@@ -3,7 +3,11 @@ import { hash, randomBytes } from "node:crypto";
 /** JSON with sorted keys and no spaces (RFC 8785), so that equal values give equal text. */
 export function canonical(value: unknown): string {
   if (value === null || typeof value !== "object") return JSON.stringify(value);
-  if (Array.isArray(value)) return `[${value.map(canonical)}]`;
+  if (Array.isArray(value)) {
+    return value.some((item) => typeof item === "object" && item !== null)
+      ? `[${value.map(canonical)}]`
+      : JSON.stringify(value);
+  }
   const object = value as Record<string, unknown>;
   const keys = Object.keys(object).filter((key) => object[key] !== undefined).sort();
   return `{${keys.map((key) => `${JSON.stringify(key)}:${canonical(object[key])}`)}}`;

@@ -1,12 +1,23 @@
 /** What an agent is told when the answer is no. */
-import type { Confirm, Granted, Invitation, Verdict } from "./authority.ts";
-import { type Confirmation, isCurrent } from "./store/confirmations.ts";
-import { type Refusal, refuse } from "./refusal.ts";
+import type { Confirm, Granted, Invitation, Subject, Verdict } from "./authority.ts";
+import type { Caller } from "./call.ts";
+import { type Refusal, type RefusalCode, refuse } from "./refusal.ts";
+import type { Request } from "./rehearsal.ts";
+import type { Scope } from "./scopes.ts";
+import { type Confirmation, isCurrent, planOf, type Preview } from "./store/confirmations.ts";
 import { brief, utc } from "./text.ts";
 
-const ASK_AGAIN = "Call again without agentadmit_token to get a new authorization link for the human.";
 const ENROL = "The human has no passkey here yet: first ask them to run this server's `enroll` command " +
   "(`deno task enroll`) in their own terminal. ";
+
+export const TOO_LATE = refuse("busy", "Your earlier calls took too long, so this one never ran. Call again.");
+
+/** How this caller gets a new grant. */
+export function renewal({ tokenIn }: Caller): string {
+  return tokenIn === "arguments"
+    ? "Call again without agentadmit_token to get a new authorization link for the human."
+    : "Ask the human to clear this server's authorization in their MCP client and reconnect, which opens the grant page.";
+}
 
 export function explainInvitation({ link, token, needsPasskey }: Invitation): Refusal {
   const then = token
@@ -19,7 +30,12 @@ export function explainInvitation({ link, token, needsPasskey }: Invitation): Re
   );
 }
 
-export function explainVerdict(verdict: Exclude<Verdict, Granted>, scope: string): Refusal {
+export function explainVerdict(
+  verdict: Exclude<Verdict, Granted>,
+  needs: Scope[],
+  caller: Caller,
+  subject: Subject,
+): Refusal {
   switch (verdict.kind) {
     case "pending":
       return refuse(
@@ -27,15 +43,23 @@ export function explainVerdict(verdict: Exclude<Verdict, Granted>, scope: string
         `The human has not approved yet. Show them this link:\n${verdict.link}\nThen repeat the call with the same token.`,
       );
     case "dead":
-      return refuse("not_authorized", `The token is not valid (${verdict.reason}). ${ASK_AGAIN}`);
+      return refuse("not_authorized", `The token is not valid (${verdict.reason}). ${renewal(caller)}`);
     case "denied":
       return refuse("not_authorized", `The authority refused this call (${verdict.reason}). Tell the human.`);
     case "lacks_scope": {
       const held = verdict.scopes.length > 0 ? ` It holds ${brief(verdict.scopes.join(", "), 200)}.` : "";
-      return refuse("insufficient_scope", `This call needs ${scope}, which the grant lacks.${held} ${ASK_AGAIN}`);
+      const missing = needs.filter((scope) => !verdict.scopes.includes(scope));
+      const isOffered = missing.every((scope) => subject.scopes.includes(scope));
+      const next = isOffered ? renewal(caller) : "The owner's setting `scopes` does not offer that here.";
+      return refuse(
+        "insufficient_scope",
+        `This call needs ${
+          (missing.length > 0 ? missing : needs).join(" and ")
+        }, which the grant lacks.${held} ${next}`,
+      );
     }
     case "ceiling_reached":
-      return refuse("bound_exceeded", `The number of calls that the human allowed is used up. ${ASK_AGAIN}`);
+      return refuse("bound_exceeded", `The number of calls that the human allowed is used up. ${renewal(caller)}`);
     case "declined":
       return refuse(
         "confirmation_declined",
@@ -45,7 +69,7 @@ export function explainVerdict(verdict: Exclude<Verdict, Granted>, scope: string
     case "confirm":
       return refuse(
         "not_authorized",
-        `The service wants each use of ${scope} confirmed, which only db:delete supports. ` +
+        `The service wants each use of ${needs[0]} confirmed, which only db:delete supports. ` +
           "Ask the owner to run `register-scopes`.",
       );
     case "unavailable":
@@ -57,18 +81,61 @@ export function explainVerdict(verdict: Exclude<Verdict, Granted>, scope: string
 }
 
 /** Why the confirmation that came with a call did not let it run. */
-export function whyNotAccepted(presented: Confirmation | undefined, digest: string, offeredNow: string): string {
+export function whyNotAccepted(
+  presented: Confirmation | undefined,
+  request: Request | undefined,
+  offeredNow: string,
+): string {
   if (!presented) return "That action_attestation_id is not known. ";
-  if (presented.status === "spent") return "That confirmation was used already. ";
-  if (presented.digest !== digest) return "That confirmation was for other arguments, or the rows have changed since. ";
+  const { status, outcome, copy } = presented;
+  const clock = planOf(presented)?.readsClock
+    ? "The clock helps to choose the rows, so they can change during every wait: use a fixed time instead. "
+    : "";
+  if (status === "spent" && outcome === "executed") {
+    return `That confirmation was used already: the change has run${
+      copy ? `, with undo_id="${copy}"` : ""
+    }. Do not repeat it unless it is wanted twice. `;
+  }
+  if (status === "spent" && !outcome) {
+    return "That confirmation was used already. Read the rows to see whether the change ran. ";
+  }
+  if (outcome) {
+    return `That confirmation ${
+      status === "spent" ? "was used already, and nothing ran" : "is no longer open"
+    }. ${outcome} ${clock}`;
+  }
+  if (presented.digest !== request?.digest) {
+    return `That confirmation was for other arguments, or the rows have changed since. ${clock}`;
+  }
   if (!isCurrent(presented)) return "That confirmation has expired. ";
-  return presented.id === offeredNow ? "The human has not confirmed yet. " : "That confirmation was not accepted. ";
+  return presented.id === offeredNow
+    ? "The human has not confirmed yet; the link is the same. "
+    : "That confirmation was not accepted. ";
 }
 
-export function explainConfirm({ id, link, expiresAt, needsPasskey }: Confirm, summary: string, why: string): Refusal {
+/** For the page as well as for the agent. */
+export function whyNothingRan(code: RefusalCode): string {
+  if (/^(rows_changed|nothing_matched|undo_conflict|sql_error)$/.test(code)) {
+    return "The rows changed after it was asked, so it would no longer have done what was shown.";
+  }
+  return code === "busy" ? "Another program had the database locked." : `It failed with ${code}.`;
+}
+
+export function explainConfirm(
+  { id, link, expiresAt, needsPasskey }: Confirm,
+  { summary, preview, plan }: Request,
+  why: string,
+): Refusal {
+  const { warnings = [], doubts = [] }: Partial<Preview> = JSON.parse(preview ?? "{}");
+  const notes = (plan.mayRead ? [...warnings, ...doubts] : warnings).slice(0, 3).map((note) =>
+    `Note: ${brief(note, 250)}\n`
+  );
+  const who = plan.approvals > 1 ? `${plan.approvals} different people` : "The human";
   return refuse(
     "confirmation_required",
-    `${why}Nothing was changed. The human must confirm exactly this:\n${summary}\n${needsPasskey ? ENROL : ""}` +
+    `${why}Nothing was changed. ${who} must confirm exactly this:\n${summary}\n${notes.join("")}${
+      needsPasskey ? ENROL : ""
+    }` +
       `Show them this link, open until ${utc(expiresAt)}:\n${link}\n` +
       `Once they have confirmed, repeat the same call with action_attestation_id="${id}".`,
   );

@@ -1,14 +1,20 @@
-/** Runs work one piece at a time for each key, in the order that it arrives. */
+/** Runs work for each key in the order that it arrives, one piece at a time unless `width` allows more. */
 export class KeyedMutex {
-  readonly #last = new Map<string, Promise<unknown>>();
+  readonly #queues = new Map<string, { running: number; waiting: (() => void)[] }>();
+
+  constructor(private readonly width: number = 1) {}
 
   async take<T>(key: string, work: () => Promise<T>): Promise<T> {
-    const turn = (this.#last.get(key) ?? Promise.resolve()).then(work, work);
-    this.#last.set(key, turn);
+    const queue = this.#queues.get(key) ?? { running: 0, waiting: [] };
+    this.#queues.set(key, queue);
+    if (queue.running < this.width) queue.running++;
+    else await new Promise<void>((start) => queue.waiting.push(start));
     try {
-      return await turn;
+      return await work();
     } finally {
-      if (this.#last.get(key) === turn) this.#last.delete(key);
+      const next = queue.waiting.shift();
+      if (next) next();
+      else if (--queue.running === 0) this.#queues.delete(key);
     }
   }
 }

@@ -1,3 +1,5 @@
+import { type Answer, type Failure, failure } from "../db/database.ts";
+
 /** Every code that a tool can answer with. Agents and scripts match on these, so none is ever renamed. */
 export const REFUSAL_CODES = [
   "authorization_required",
@@ -14,6 +16,7 @@ export const REFUSAL_CODES = [
   "not_permitted",
   "nothing_matched",
   "rows_changed",
+  "undo_conflict",
   "sql_error",
   "timeout",
   "cancelled",
@@ -25,10 +28,9 @@ export const REFUSAL_CODES = [
 
 export type RefusalCode = (typeof REFUSAL_CODES)[number];
 
-/** The message says what happened and then what to do next. */
-export type Refusal = { ok: false; code: RefusalCode; message: string };
-export type Answer<T> = { ok: true; value: T } | Refusal;
+export type Refusal = Failure<RefusalCode>;
 
-export function refuse(code: RefusalCode, message: string): Refusal {
-  return { ok: false, code, message };
-}
+/** What a call is answered with. */
+export type Reply<T = object> = Answer<T, RefusalCode>;
+
+export const refuse: (code: RefusalCode, message: string) => Refusal = failure;

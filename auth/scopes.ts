@@ -3,6 +3,7 @@ export const SCOPES = {
   "db:read": "List tables and read their rows.",
   "db:write": "Add new rows.",
   "db:delete": "Ask to delete rows or drop tables, and with write access to overwrite rows. You confirm every one.",
+  "db:schema": "With the other three, ask to create, alter or drop tables, indexes, views and triggers.",
 } as const;
 
 export type Scope = keyof typeof SCOPES;
@@ -20,3 +21,26 @@ export const DURATIONS = {
 
 /** How long a link waits for the human, and how long a decline holds unless the authority says otherwise. */
 export const WINDOW_MS = 15 * 60_000;
+
+const ALL_ROWS: Scope[] = [CONFIRMED_SCOPE, "db:read", "db:write"];
+
+/** Part of the audit format, since a verifier has no tools to ask. A test keeps it in step with their declarations. */
+const NEEDS = new Map<string | undefined, Scope[]>(Object.entries<Scope[]>({
+  list_tables: ["db:read"],
+  describe_table: ["db:read"],
+  run_query: ["db:read"],
+  list_changes: ["db:read"],
+  insert_row: ["db:write"],
+  insert_rows: ["db:write"],
+  update_rows: [CONFIRMED_SCOPE, "db:write"],
+  delete_rows: [CONFIRMED_SCOPE],
+  drop_table: [CONFIRMED_SCOPE],
+  apply_changes: ALL_ROWS,
+  undo: ALL_ROWS,
+}));
+
+/** The scope under which the tool is verified comes first. */
+export function scopesNeededBy(tool: string | undefined, effect?: { schema?: unknown }): Scope[] | undefined {
+  const needs = NEEDS.get(tool);
+  return needs === ALL_ROWS && effect?.schema ? [...needs, "db:schema"] : needs;
+}

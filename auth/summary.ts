@@ -2,9 +2,10 @@
  * The one line about a call that a human signs and the audit keeps. The effect leads and the agent's own text ends it,
  * so that nothing an agent writes can push the effect out. It holds no values, and whatever is left out is marked.
  */
-import type { Effect, Preview } from "./effect.ts";
+import type { Effect, Insertion, SchemaObject, Statement, TableEffect } from "../db/database.ts";
+import type { Proposal } from "./call.ts";
+import type { Plan } from "./store/confirmations.ts";
 import { brief, counted } from "./text.ts";
-import type { Change, SchemaObject, TableEffect } from "../db/sqlite/process/protocol.ts";
 
 /** The hosted service shows and binds no more. */
 const LIMIT = 200;
@@ -20,21 +21,50 @@ export function endWith(lead: string, text: string): string {
   return `${lead} ${brief(text.replace(/\s*\n\s*/g, " "), LIMIT - lead.length - 1)}`.trim();
 }
 
-function introOf({ params }: { params: unknown[] }): string {
-  return params.length > 0 ? " Where (params not shown)" : " Where";
+export function summarizeInsertion({ table, columns, rows }: Insertion): string {
+  const names = columns.slice(0, 100).map(nameOf).join(", ");
+  return endWith(`Insert ${counted(rows.length, "row")} into ${nameOf(table)} with`, names || "defaults");
 }
 
-function endWithPredicate(lead: string, change: Change): string {
-  if (change.kind === "drop") return lead;
-  // Not `endWith`: a line break inside a quoted value matters here.
-  const start = lead + introOf(change);
-  return `${start} ${brief(change.where, LIMIT - start.length - 1)}`;
+type Described = Exclude<Statement, { kind: "sql" }>;
+
+/** The one statement of `update_rows`, `delete_rows` or `drop_table`, whose summary leads with the table it names. */
+function describedIn(proposal: Proposal): Described | undefined {
+  const first = "statements" in proposal ? proposal.statements[0] : undefined;
+  return first?.kind === "sql" ? undefined : first;
+}
+
+/** The agent's own words, with which a summary ends, and what introduces them. */
+function endingOf(proposal: Proposal): [intro: string, text: string] {
+  if ("undoId" in proposal) return [" Undoes", proposal.undoId];
+  const statement = describedIn(proposal);
+  if (!statement) return [" The agent says:", (proposal.reason ?? "").replace(/\s+/g, " ")];
+  if (statement.kind === "drop") return ["", ""];
+  return [statement.params.length > 0 ? " Where (params not shown)" : " Where", statement.where];
+}
+
+function withEnding(lead: string, proposal: Proposal): string {
+  const [intro, text] = endingOf(proposal);
+  return intro ? `${lead}${intro} ${brief(text, LIMIT - lead.length - intro.length - 1)}` : lead;
+}
+
+export function sqlOf(proposal: Proposal): string | undefined {
+  if ("undoId" in proposal) return undefined;
+  return proposal.statements.flatMap((statement) =>
+    statement.kind === "sql" ? statement.sql : "where" in statement ? statement.where : []
+  ).join(";\n");
 }
 
 /** For a call that has not been rehearsed. */
-export function summarizeRequest(change: Change): string {
-  const verb = { delete: "delete rows from", update: "update rows in", drop: "drop table" }[change.kind];
-  return endWithPredicate(`Ask to ${verb} ${nameOf(change.table)}.`, change);
+export function summarizeRequest(proposal: Proposal): string {
+  const statement = describedIn(proposal);
+  const verbs = { delete: "delete rows from", update: "update rows in", drop: "drop table" };
+  const what = statement
+    ? `${verbs[statement.kind]} ${nameOf(statement.table)}`
+    : "statements" in proposal
+    ? `run ${counted(proposal.statements.length, "statement")}`
+    : "undo a change";
+  return withEnding(`Ask to ${what}.`, proposal);
 }
 
 function clausesOf({ table, deleted, updated, inserted }: TableEffect): string[] {
@@ -55,11 +85,20 @@ function lump(tables: TableEffect[]): string[] {
 }
 
 /** The rest of the effect, as fully as it can be told and then ever more briefly. */
-function* sideEffects(rest: TableEffect[], { uncounted = [], dropped = [], broken = [] }: Effect): Generator<string[]> {
+function* sideEffects(
+  rest: TableEffect[],
+  { uncounted = [], dropped = [], broken = [], schema = [] }: Effect,
+): Generator<string[]> {
   const label = ({ type, name }: SchemaObject): string => `${type} ${nameOf(name)}`;
   const objects = [
     { verb: "write", noun: "virtual table", names: uncounted.map(nameOf) },
-    { verb: "drop", noun: "object", names: dropped.map(label) },
+    {
+      verb: "drop",
+      noun: "object",
+      names: [...dropped, ...schema.filter(({ change }) => change === "dropped")].map(label),
+    },
+    { verb: "alter", noun: "object", names: schema.filter(({ change }) => change === "altered").map(label) },
+    { verb: "create", noun: "object", names: schema.filter(({ change }) => change === "created").map(label) },
     { verb: "break", noun: "object", names: broken.map(label) },
   ].filter(({ names }) => names.length > 0);
   const size = ({ deleted, updated, inserted }: TableEffect): number => deleted + updated + inserted;
@@ -72,22 +111,52 @@ function* sideEffects(rest: TableEffect[], { uncounted = [], dropped = [], broke
   }
 }
 
-export function summarizeRehearsed(change: Change, { effect, set, copyDays }: Preview): string {
-  const [target, ...others] = effect.tables as [TableEffect, ...TableEffect[]];
-  const name = nameOf(target.table);
-  const columns = brief(set.map(([column]) => nameOf(column)).join(", "), 30);
-  const lead = {
-    delete: `Delete ${counted(target.deleted, "row")} from ${name}`,
-    update: `Update ${counted(target.updated, "row")} in ${name} (set ${columns})`,
-    drop: `Drop table ${name} with its ${counted(target.deleted, "row")}`,
-  }[change.kind];
-  const rest = [{ ...target, [change.kind === "update" ? "updated" : "deleted"]: 0 }, ...others];
-  const copy = copyDays === null ? ". NO COPY is kept." : `. Copy kept ${counted(copyDays, "day")}.`;
+/** The counts for the table that a statement names. A name matches as the engines match it: exactly, or but for case. */
+export function effectOn({ tables }: Effect, name: string): TableEffect {
+  return tables.find(({ table }) => table === name) ??
+    tables.find(({ table }) =>
+      [table, `public.${table}`].some((known) => known.toLowerCase() === name.toLowerCase())
+    ) ??
+    { table: name, deleted: 0, updated: 0, inserted: 0 };
+}
 
-  // The effect is shortened to leave the predicate some room, but at its briefest it takes that room too.
-  const room = LIMIT - copy.length - (change.kind === "drop" ? 0 : `${introOf(change)} …`.length);
-  const wanted = change.kind === "drop" ? 0 : Math.min(change.where.length, ROOM_FOR_PREDICATE);
-  const tellings = [...sideEffects(rest, effect)].map((clauses) => [lead, ...clauses].join("; "));
+function leadOf(statement: Described, target: TableEffect): string {
+  const name = nameOf(target.table);
+  if (statement.kind === "drop") return `Drop table ${name} with its ${counted(target.deleted, "row")}`;
+  if (statement.kind === "delete") return `Delete ${counted(target.deleted, "row")} from ${name}`;
+  const columns = brief(Object.keys(statement.set).sort().map(nameOf).join(", "), 30);
+  return `Update ${counted(target.updated, "row")} in ${name} (set ${columns})`;
+}
+
+export function summarizeRehearsed(proposal: Proposal, { effect, copyDays }: Plan, doubted: boolean): string {
+  const statement = describedIn(proposal);
+  const target = statement && effectOn(effect, statement.table);
+  const rest = effect.tables.map((table) =>
+    table === target ? { ...table, [statement!.kind === "update" ? "updated" : "deleted"]: 0 } : table
+  );
+  const lead = statement ? [leadOf(statement, target!)] : [];
+  const copy = (doubted ? ". A ROW MAY BE ANOTHER NOW" : "") +
+    (copyDays === null ? ". NO COPY is kept." : `. Copy kept ${counted(copyDays, "day")}.`);
+  // The effect is shortened to leave the agent's words some room, but at its briefest it takes that room too.
+  const [intro, text] = endingOf(proposal);
+  const room = LIMIT - copy.length - (intro && `${intro} …`).length;
+  const wanted = Math.min(text.length, ROOM_FOR_PREDICATE);
+  const tellings = [...sideEffects(rest, statement ? { ...effect, schema: [] } : { ...effect, dropped: [] })]
+    .map((clauses) => [...lead, ...clauses].join("; ").replace(/^./, (first) => first.toUpperCase()));
   const told = tellings.find(({ length }) => length <= room - wanted) ?? brief(tellings.at(-1)!, room);
-  return endWithPredicate(told + copy, change);
+  return withEnding(told + copy, proposal);
+}
+
+/** The whole effect on one line, for the audit trail. */
+export function describeEffect({ tables, uncounted = [], dropped = [], broken = [], schema }: Effect): string {
+  return [
+    ...tables.flatMap((counts) =>
+      (["deleted", "updated", "inserted"] as const).filter((verb) => counts[verb] > 0)
+        .map((verb) => `${counts.table}: ${counted(counts[verb], "row")} ${verb}`)
+    ),
+    ...uncounted.map((table) => `${table}: may be written`),
+    ...schema?.map(({ type, name, change }) => `${type} ${name} ${change}`) ??
+      dropped.map(({ type, name }) => `${type} ${name} dropped`),
+    ...broken.map(({ type, name }) => `${type} ${name} broken`),
+  ].join("; ");
 }

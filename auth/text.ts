@@ -2,11 +2,15 @@
 
 /** Characters that move the cursor, reverse the reading order or take no space. */
 export const UNSEEN = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu;
-const CREDENTIAL = /(ag_at|ag_ct|aa_test|aa_live|ddm_token)_[\w.~+/=-]{8,}/g;
+/** The same, but for the joiners and tags that emoji and many scripts are spelt with. */
+export const INVISIBLE =
+  /(?!(?<=[^ -\u024f\p{C}\p{Z}])[\u200c\u200d](?=[^ -\u024f\p{C}\p{Z}]))(?!(?<=\u{1f3f4}[\u{e0061}-\u{e007a}]{0,6})[\u{e0061}-\u{e007a}\u{e007f}])[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu;
+
+const CREDENTIAL = /(ag_at|ag_ct|aa_test|aa_live|ddm_[a-z]+)_[\w.~+/=-]{8,}/g;
 const SHORT_ESCAPES: Record<string, string> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
 
 export function printable(text: string): string {
-  return text.replace(UNSEEN, (c) => SHORT_ESCAPES[c] ?? `\\u{${c.codePointAt(0)!.toString(16)}}`);
+  return text.replace(INVISIBLE, (c) => SHORT_ESCAPES[c] ?? `\\u{${c.codePointAt(0)!.toString(16)}}`);
 }
 
 /** An agent may put its token anywhere, even into SQL. */

@@ -1,4 +1,4 @@
-import type { FailureCode } from "./sqlite/process/protocol.ts";
+import type { FailureCode } from "./database.ts";
 
 /** An expected refusal on its way out of an open transaction. The engine hands it on as a `Failure` value. */
 export class Rejection extends Error {
@@ -8,6 +8,22 @@ export class Rejection extends Error {
   }
 }
 
+/** Says which statement or row of several caused an error. */
+export class Positioned extends Error {
+  constructor(readonly position: string, override readonly cause: unknown) {
+    super(position);
+  }
+}
+
 export function invalid(message: string): never {
   throw new Rejection("invalid_arguments", message);
+}
+
+export function forbidden(message: string): never {
+  throw new Rejection("not_permitted", message);
+}
+
+/** A name that a caller gave, fit to repeat in a refusal however long it was. */
+export function quoted(name: string): string {
+  return JSON.stringify(name.length > 100 ? `${name.slice(0, 100).toWellFormed()}…` : name);
 }

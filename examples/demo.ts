@@ -57,7 +57,9 @@ async function human(what: string, link: string, simulate: (passkey: Passkey) =>
     return void await simulate(simulated);
   }
   say("you", `Open ${link}\n${what}`);
-  while (/data-action=/.test(await fetch(link).then((page) => page.text(), () => ""))) await sleep(300);
+  while (/data-action="(approve|create)"/.test(await fetch(link).then((page) => page.text(), () => ""))) {
+    await sleep(300);
+  }
 }
 
 async function enrol(): Promise<void> {

@@ -1,5 +1,5 @@
-import { OBJECTS, table } from "./schema/fields.ts";
 import { nameOf } from "../auth/summary.ts";
+import { OBJECTS, table } from "./schema/fields.ts";
 import { defineTool } from "./tool.ts";
 
 export const describeTable = defineTool({
@@ -9,8 +9,5 @@ export const describeTable = defineTool({
   scope: "db:read",
   input: { table },
   output: { columns: OBJECTS },
-  action: (args, bench) => ({
-    summary: `Describe ${nameOf(args.table)}`,
-    run: (permit) => bench.run({ op: "describe", ...args }, permit),
-  }),
+  action: ({ table }) => ({ summary: `Describe ${nameOf(table)}`, run: (permit) => permit.describe(table) }),
 });

@@ -1,5 +1,5 @@
-import { CONFIRMED_OUTPUT, destructive } from "./destructive.ts";
-import { INTEGER, STRING, table } from "./schema/fields.ts";
+import { effectOn } from "../auth/summary.ts";
+import { CONFIRMED, INTEGER, STRING, table } from "./schema/fields.ts";
 import { defineTool } from "./tool.ts";
 
 export const dropTable = defineTool({
@@ -8,7 +8,12 @@ export const dropTable = defineTool({
   description: "Drop a table with its rows, indexes and triggers, once the human confirms.",
   scope: "db:delete",
   input: { table },
-  output: { dropped: STRING, rows_lost: INTEGER, ...CONFIRMED_OUTPUT },
-  action: (args, bench) =>
-    destructive({ kind: "drop", ...args }, bench, ({ table, deleted }) => ({ dropped: table, rows_lost: deleted })),
+  output: { dropped: STRING, rows_lost: INTEGER, ...CONFIRMED },
+  action: (args) => ({
+    proposal: { statements: [{ kind: "drop" as const, ...args }] },
+    headline(effect) {
+      const { table, deleted } = effectOn(effect, args.table);
+      return { dropped: table, rows_lost: deleted };
+    },
+  }),
 });

@@ -1,19 +1,24 @@
+import { summarizeInsertion } from "../auth/summary.ts";
 import { INTEGER, row, table } from "./schema/fields.ts";
-import { endWith, nameOf } from "../auth/summary.ts";
 import { defineTool } from "./tool.ts";
 
 export const insertRow = defineTool({
   name: "insert_row",
   title: "Insert a row",
-  description: "Add one row and return its id. It never replaces a row.",
+  description: "Add one row and return its key. It never replaces a row. For several rows use insert_rows.",
   scope: "db:write",
   input: { table, data: row },
   output: { inserted: INTEGER },
-  action: (args, bench) => ({
-    summary: endWith(
-      `Insert 1 row into ${nameOf(args.table)} with`,
-      Object.keys(args.data).map(nameOf).join(", ") || "defaults",
-    ),
-    run: (permit) => bench.run({ op: "insert", ...args, mayRead: permit.mayRead }, permit),
-  }),
+  action: ({ table, data }) => {
+    const insertion = { table, columns: Object.keys(data), rows: [Object.values(data)] };
+    return {
+      summary: summarizeInsertion(insertion),
+      async run(permit) {
+        const reply = await permit.insert(insertion);
+        if (!reply.ok) return reply;
+        const { inserted, id, keys: [key], undo_id } = reply.value;
+        return { ok: true, value: { inserted, id, key, undo_id } };
+      },
+    };
+  },
 });

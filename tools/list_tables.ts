@@ -8,8 +8,5 @@ export const listTables = defineTool({
   scope: "db:read",
   input: { offset },
   output: { tables: OBJECTS, total: INTEGER },
-  action: (args, bench) => ({
-    summary: "List the tables",
-    run: (permit) => bench.run({ op: "list", ...args }, permit),
-  }),
+  action: ({ offset }) => ({ summary: "List the tables", run: (permit) => permit.list(offset) }),
 });

@@ -1,22 +1,12 @@
-/** A tool is a declaration. It cannot reach the database without a `Permit`, and only the gate hands those out. */
+/** A tool is a declaration. Its scope decides what it is handed, and so all that it can ask of the database. */
 import type * as z from "zod";
-import type { Action, DestructiveAction, Permit } from "../auth/call.ts";
-import type { Answer } from "../auth/refusal.ts";
-import type { Scope } from "../auth/scopes.ts";
-import type { Job } from "../db/sqlite/process/protocol.ts";
+import type { Action, DestructiveAction, Permits } from "../auth/call.ts";
 
-export interface ToolContext {
-  run<T extends object | null>(job: Job, permit: Permit): Promise<Answer<T>>;
-  undo: { days: number; max_bytes: number };
-}
+type ToolScope = keyof Permits | DestructiveAction["scope"];
 
-/** The scope decides the kind of action: one that needs confirming can only be rehearsed. */
-type ActionFor<S extends Scope> = Omit<
-  S extends DestructiveAction["scope"] ? DestructiveAction : Action,
-  "scope" | "args"
->;
+type ActionFor<S extends ToolScope> = Omit<S extends keyof Permits ? Action<S> : DestructiveAction, "scope" | "args">;
 
-interface Declaration<S extends Scope, Shape extends z.ZodRawShape> {
+interface Declaration<S extends ToolScope, Shape extends z.ZodRawShape> {
   name: string;
   title: string;
   description: string;
@@ -25,18 +15,18 @@ interface Declaration<S extends Scope, Shape extends z.ZodRawShape> {
   /** The fields that every result has, as JSON Schema. */
   output: Record<string, object>;
   /** Only describes the work. This runs before the caller is known. */
-  action(args: z.output<z.ZodObject<Shape>>, bench: ToolContext): ActionFor<S>;
+  action(args: z.output<z.ZodObject<Shape>>): ActionFor<S>;
 }
 
-export interface Tool extends Omit<Declaration<Scope, z.ZodRawShape>, "action"> {
-  action(args: object, bench: ToolContext): Action | DestructiveAction;
+export interface Tool extends Omit<Declaration<ToolScope, z.ZodRawShape>, "action"> {
+  action(args: object): Action | DestructiveAction;
 }
 
-export function defineTool<S extends Scope, Shape extends z.ZodRawShape>(declaration: Declaration<S, Shape>): Tool {
+export function defineTool<S extends ToolScope, Shape extends z.ZodRawShape>(declaration: Declaration<S, Shape>): Tool {
   const { scope } = declaration;
-  const action: (args: never, bench: ToolContext) => object = declaration.action;
+  const action: (args: never) => object = declaration.action;
   return {
     ...declaration,
-    action: (args, bench) => ({ ...action(args as never, bench), scope, args }) as Action | DestructiveAction,
+    action: (args) => ({ ...action(args as never), scope, args }) as Action | DestructiveAction,
   };
 }

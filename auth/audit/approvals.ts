@@ -1,6 +1,15 @@
 import { fingerprintOf, verifyAssertion } from "../local/webauthn.ts";
-import { CONFIRMED_SCOPE } from "../scopes.ts";
+import { CONFIRMED_SCOPE, scopesNeededBy } from "../scopes.ts";
 import { type AuditRecord, challengeFor, type Head } from "./record.ts";
+
+type Problem = string | undefined;
+
+interface Key {
+  publicKey: string;
+  person: string;
+  rp: string;
+  active: boolean;
+}
 
 function subjectOf({ connection, tool, scope, digest, summary }: AuditRecord): string {
   return JSON.stringify([connection, tool, scope, digest, summary]);
@@ -8,33 +17,49 @@ function subjectOf({ connection, tool, scope, digest, summary }: AuditRecord): s
 
 /** Follows a chain's passkeys, grants and confirmations, and checks that every allowed call rests on them. */
 export class Approvals {
-  readonly #passkeys = new Map<string, { publicKey: string; active: boolean }>();
-  readonly #grants = new Map<string | undefined, Pick<AuditRecord, "authority" | "scope">>();
+  readonly #passkeys = new Map<string, Key>();
+  readonly #grants = new Map<
+    string | undefined,
+    Pick<AuditRecord, "authority" | "source" | "by"> & { scopes: string[]; revoked?: true }
+  >();
   readonly #intents = new Map<number, string>();
-  readonly #unspent = new Map<string | undefined, string>();
+  readonly #unspent = new Map<string | undefined, { call: string; people: Set<string | undefined>; needed: number }>();
   readonly #nonces = new Set<string>();
   #unsigned = 0;
+  /** Format 1 could record a call just after the revocation that it had beaten, so it is not held to that rule. */
+  #strict = false;
 
   constructor(private readonly isRecent: (head: Head) => boolean, private readonly pinned: string[]) {}
 
-  /** Returns what is wrong with the record, if anything. */
-  async check(record: AuditRecord): Promise<string | undefined> {
+  /** Returns what is wrong with the record, if anything. Only a signature makes it wait. */
+  check(record: AuditRecord): Problem | Promise<Problem> {
+    this.#strict ||= record.v > 1;
     switch (record.event) {
       case "enrolment":
-        return await this.#enrol(record);
+        return this.#enrol(record);
       case "removal":
       case "reset":
         for (const [fingerprint, passkey] of this.#passkeys) {
           if (record.event === "reset" || fingerprint === record.passkey) passkey.active = false;
         }
         return;
-      case "grant":
-        if (this.#grants.has(record.connection)) return "it grants a connection that was granted before";
-        this.#grants.set(record.connection, { authority: record.authority, scope: record.scope });
-        return await this.#checkApproval(record);
+      case "grant": {
+        const { connection, authority, source, by, scope } = record;
+        if (this.#grants.has(connection)) return "it grants a connection that was granted before";
+        this.#grants.set(connection, { authority, source, by, scopes: String(scope).split(" ") });
+        return this.#checkApproval(record);
+      }
+      case "revocation":
+        return void Object.assign(this.#grants.get(record.connection) ?? {}, { revoked: true });
       case "confirmation":
-        this.#unspent.set(record.confirmation, `${record.connection} ${record.digest}`);
-        return await this.#checkApproval(record);
+        return this.#confirm(record);
+      case "decline":
+      case "withdrawal":
+        // No approval can be added to one that has ended, since it would never have enough.
+        if (record.confirmation) {
+          this.#unspent.set(record.confirmation, { call: "", people: new Set(), needed: Infinity });
+        }
+        return;
       case "intent":
         this.#intents.set(record.seq, subjectOf(record));
         return record.verdict === "allowed" ? this.#checkBasis(record) : undefined;
@@ -50,28 +75,39 @@ export class Approvals {
     return { passkeys, signed: this.#nonces.size, unsigned: this.#unsigned };
   }
 
-  async #enrol(record: AuditRecord): Promise<string | undefined> {
+  async #enrol(record: AuditRecord): Promise<Problem> {
+    const { person = "owner", rp = "localhost" } = record;
     const publicKey = String(record.public_key);
     const fingerprint = fingerprintOf(publicKey);
     if (fingerprint !== record.passkey) return "its fingerprint is not that of its public key";
     if (this.pinned.length > 0 && !this.pinned.includes(fingerprint)) {
       return `it enrols the passkey ${fingerprint}, which is not one of those pinned`;
     }
-    const isFirst = ![...this.#passkeys.values()].some(({ active }) => active);
+    if (this.#passkeys.get(fingerprint)?.active) return "it enrols a passkey that is enrolled already";
+    const isFirst = ![...this.#passkeys.values()].some((other) => other.active && other.rp === rp);
     const problem = isFirst ? undefined : await this.#checkProof(record);
-    this.#passkeys.set(fingerprint, { publicKey, active: true });
+    this.#passkeys.set(fingerprint, { publicKey, person, rp, active: true });
     return problem;
   }
 
+  #confirm(record: AuditRecord): Promise<Problem> {
+    const call = `${record.connection} ${record.digest}`;
+    const known = this.#unspent.get(record.confirmation) ?? { call, people: new Set(), needed: 1 };
+    if (known.call === call) known.people.add(this.#passkeys.get(String(record.proof?.passkey))?.person);
+    known.needed = Math.max(known.needed, record.approvals ?? 1);
+    this.#unspent.set(record.confirmation, known);
+    return this.#checkApproval(record);
+  }
+
   /** The hosted service keeps the signatures that are made on its pages, so there is none to check or to pin. */
-  async #checkApproval(record: AuditRecord): Promise<string | undefined> {
+  async #checkApproval(record: AuditRecord): Promise<Problem> {
     if (this.#grants.get(record.connection)?.authority !== "hosted") return await this.#checkProof(record);
     this.#unsigned++;
     return this.pinned.length > 0 ? "it is a hosted approval, which no pinned passkey has signed" : undefined;
   }
 
-  async #checkProof(record: AuditRecord): Promise<string | undefined> {
-    const { proof } = record;
+  async #checkProof(record: AuditRecord): Promise<Problem> {
+    const { proof, approvers } = record;
     if (!proof?.head) return "it is an approval with no signature";
     const passkey = this.#passkeys.get(proof.passkey);
     if (!passkey?.active) return "its signature is from a passkey that was not enrolled at the time";
@@ -79,24 +115,45 @@ export class Approvals {
     if (this.#nonces.has(proof.nonce)) return "its signature was used before";
     this.#nonces.add(proof.nonce);
     const challenge = challengeFor(record, proof.head, proof.nonce);
-    const counter = await verifyAssertion(proof, { challenge, publicKey: passkey.publicKey, counter: 0 });
-    return counter === undefined ? "its signature does not match what it says was approved" : undefined;
+    if (await verifyAssertion(proof, { ...passkey, challenge, counter: 0 }) === undefined) {
+      return "its signature does not match what it says was approved";
+    }
+    if (record.v > 1 && record.by !== passkey.person) {
+      return "it names another person than the one whose passkey signed it";
+    }
+    return approvers && !approvers.includes(passkey.person)
+      ? "it is signed by someone who is not an approver"
+      : undefined;
   }
 
-  #settle(intent: number, record: AuditRecord): string | undefined {
+  #settle(intent: number, record: AuditRecord): Problem {
     const matches = this.#intents.get(intent) === subjectOf(record);
     this.#intents.delete(intent);
     return matches ? undefined : "it settles no open intent of the same call";
   }
 
-  #checkBasis(record: AuditRecord): string | undefined {
+  #checkBasis(record: AuditRecord): Problem {
     const grant = this.#grants.get(record.connection);
-    if (!grant || (grant.authority !== "hosted" && !String(grant.scope).split(" ").includes(String(record.scope)))) {
-      return "it allows a call that no grant covers";
+    if (!grant || grant.source !== record.source) return "it allows a call that no grant covers";
+    if (grant.revoked && this.#strict) return "it allows a call after its grant was revoked";
+    const needed = scopesNeededBy(record.tool, record.effect);
+    if (needed?.[0] !== record.scope || !needed) return "its scope is not the one that its tool needs";
+    // In format 1 a hosted call could hold more than its grant's record, if the service had widened it.
+    const isHeld = needed.every((scope) => grant.scopes.includes(scope));
+    if (!isHeld && (this.#strict || grant.authority !== "hosted")) return "it allows a call that no grant covers";
+    if (record.granted_by !== (grant.by ?? record.granted_by)) {
+      return "it names another person than the one who granted it";
     }
     if (record.scope !== CONFIRMED_SCOPE) return;
-    const confirmed = this.#unspent.get(record.confirmation) === `${record.connection} ${record.digest}`;
+    const confirmed = this.#unspent.get(record.confirmation);
     this.#unspent.delete(record.confirmation);
-    return confirmed ? undefined : "it allows a destructive call with no unspent confirmation of that call";
+    if (confirmed?.call !== `${record.connection} ${record.digest}`) {
+      return "it allows a destructive call with no unspent confirmation of that call";
+    }
+    if (confirmed.people.size < confirmed.needed) return "it allows a destructive call that too few people confirmed";
+    const named = record.confirmed_by ?? [];
+    return Array.isArray(named) && named.every((person) => confirmed.people.has(person))
+      ? undefined
+      : "it names someone who did not confirm it";
   }
 }

@@ -1,27 +1,12 @@
+import { sha256 } from "../digest.ts";
 import type { State } from "../store/state.ts";
-import { AUDIT_VERSION, type AuditRecord, type Entry, GENESIS, hashOf, type Head, serialize } from "./record.ts";
+import { AUDIT_VERSION, type Entry, GENESIS, type Head, seal } from "./record.ts";
 
 /** How many records in a row may come from callers with no live grant. */
 const MAX_STRANGERS = 100;
-const PAGE = 1000;
+const PAGE = 2000;
 
-export interface Filter {
-  agent?: string;
-  tool?: string;
-  /** A refusal code, "allowed", or "refused" for every code. */
-  verdict?: string;
-  since?: Date;
-  until?: Date;
-  /** Looked for anywhere in the record. */
-  text?: string;
-}
-
-export interface Hour {
-  /** Such as `2026-01-31T09`, in UTC. */
-  hour: string;
-  allowed: number;
-  refused: number;
-}
+type Last = Head & { strangers: number };
 
 /** The hash chain in the state file. The write lock orders the records of all processes. */
 export class AuditLog {
@@ -46,63 +31,45 @@ export class AuditLog {
     return { seq, hash };
   }
 
+  /** Whether a head that was seen earlier is still in the chain. */
+  holds({ seq, hash }: Head): boolean {
+    return seq === 0 ||
+      this.state.get("SELECT 1 FROM audit WHERE seq = ? AND instr(record, ?)", seq, `"hash":"${hash}"}`) !== undefined;
+  }
+
+  /** Calls that have been counted since the last record, and not recorded. */
+  skipped(): number {
+    return Math.max(0, this.#last().strangers - MAX_STRANGERS);
+  }
+
   /** The chain up to its present head, as stored. It is read a page at a time, so a slow reader holds no lock. */
-  *lines(): Generator<string> {
+  *pages(): Generator<string[]> {
     const end = this.#last().seq;
     for (let after = -Infinity; after < end;) {
-      const page = this.state.all<{ seq: number; record: string }>(
-        `SELECT seq, record FROM audit WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ${PAGE}`,
+      const { last, text } = this.state.get<{ last: number | null; text: string | null }>(
+        `SELECT max(seq) AS last, group_concat(record, char(10)) AS text
+         FROM (SELECT seq, record FROM audit WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ${PAGE})`,
         after,
         end,
-      );
-      for (const { record } of page) yield record;
-      after = page.at(-1)?.seq ?? end;
+      )!;
+      yield text?.split("\n") ?? [];
+      after = last ?? end;
     }
   }
 
-  /** Newest first. An intent is listed only if no later record says how it ended. */
-  search({ agent, tool, verdict, since, until, text }: Filter, limit: number): AuditRecord[] {
-    return this.state.all<{ record: string }>(
-      `SELECT record FROM audit AS a
-       WHERE (?6 IS NULL OR instr(lower(record), lower(?6)))
-         AND (?1 IS NULL OR ?1 COLLATE NOCASE IN (record ->> 'agent', record ->> 'connection'))
-         AND (?2 IS NULL OR record ->> 'tool' = ?2)
-         AND (?3 IS NULL OR record ->> 'verdict' = ?3 OR (?3 = 'refused' AND record ->> 'verdict' <> 'allowed'))
-         AND (?4 IS NULL OR record ->> 'time' >= ?4) AND (?5 IS NULL OR record ->> 'time' < ?5)
-         AND (record ->> 'event' <> 'intent' OR NOT EXISTS (SELECT 1 FROM audit WHERE record ->> 'intent' = +a.seq))
-       ORDER BY seq DESC LIMIT ?7`,
-      ...[agent, tool, verdict, since?.toISOString(), until?.toISOString()].map((value) => value ?? null),
-      text ? JSON.stringify(text).slice(1, -1) : null,
-      limit,
-    ).map(({ record }) => JSON.parse(record));
+  /** A damaged last record does not stop the chain. The verifier names it. */
+  #last(): Last {
+    const sql = "SELECT seq, substr(record, -66) AS ending, strangers FROM audit ORDER BY seq DESC LIMIT 1";
+    const { seq, ending, strangers } = this.state.get<Last & { ending: string }>(sql) ??
+      { seq: 0, ending: `${GENESIS.hash}"}`, strangers: 0 };
+    return { seq, strangers, hash: /^[0-9a-f]{64}"\}$/.test(ending) ? ending.slice(0, 64) : sha256(ending) };
   }
 
-  /** Calls by the hour, among the latest 100,000 records. */
-  activity(since: Date): Hour[] {
-    return this.state.all(
-      `SELECT substr(record ->> 'time', 1, 13) AS hour,
-         sum(record ->> 'verdict' = 'allowed') AS allowed, sum(record ->> 'verdict' <> 'allowed') AS refused
-       FROM (SELECT record FROM audit ORDER BY seq DESC LIMIT 100000)
-       WHERE record ->> 'event' = 'call' AND record ->> 'time' >= ? GROUP BY hour`,
-      since.toISOString(),
-    );
-  }
-
-  #last(): Head & { strangers: number } {
-    return this.state.get("SELECT seq, record ->> 'hash' AS hash, strangers FROM audit ORDER BY seq DESC LIMIT 1") ??
-      { ...GENESIS, strangers: 0 };
-  }
-
-  #write(entry: Entry, last: Head & { strangers: number }, strangers: number): number {
+  #write(entry: Entry, last: Last, strangers: number): number {
     const seq = last.seq + 1;
     const skipped = last.strangers > MAX_STRANGERS ? last.strangers - MAX_STRANGERS : undefined;
-    const record = { v: AUDIT_VERSION, seq, time: new Date().toISOString(), ...entry, skipped, prev: last.hash };
-    this.state.run(
-      "INSERT INTO audit VALUES (?, ?, ?)",
-      seq,
-      serialize({ ...record, hash: hashOf(record) }),
-      strangers,
-    );
+    const record = seal({ v: AUDIT_VERSION, seq, time: new Date().toISOString(), ...entry, skipped, prev: last.hash });
+    this.state.run("INSERT INTO audit VALUES (?, ?, ?)", seq, record, strangers);
     return seq;
   }
 }

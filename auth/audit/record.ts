@@ -1,9 +1,9 @@
 /** One link of the audit chain. docs/audit.md specifies this format for other verifiers; keep the two in step. */
 import { canonical, sha256 } from "../digest.ts";
-import type { Effect } from "../effect.ts";
+import type { Effect } from "../../db/database.ts";
 import { UNSEEN } from "../text.ts";
 
-export const AUDIT_VERSION = 1;
+export const AUDIT_VERSION = 2;
 /** A signature's head is at most this many records back, which is what lets a verifier stream. */
 export const MAX_HEAD_DISTANCE = 100_000;
 
@@ -13,6 +13,7 @@ export type AuditEvent =
   | "grant"
   | "confirmation"
   | "decline"
+  | "withdrawal"
   | "revocation"
   | "enrolment"
   | "removal"
@@ -44,6 +45,15 @@ export interface Entry {
   connection?: string;
   agent?: string;
   database?: string;
+  source?: string;
+  granted_by?: string;
+  /** Who signed this approval, or was signed in for this decline, revocation or restore. */
+  by?: string;
+  /** The people whose confirmations let this call run. */
+  confirmed_by?: string[];
+  /** Who may approve, if not everyone, and how many of them must, if more than one. */
+  approvers?: string[];
+  approvals?: number;
   tool?: string;
   scope?: string;
   digest?: string;
@@ -55,11 +65,16 @@ export interface Entry {
   outcome?: "executed" | "refused" | "failed" | "unknown";
   confirmation?: string;
   undo_id?: string;
+  /** The copy that this change reverses. */
+  undoes?: string;
   /** The `seq` of the intent that this record settles. */
   intent?: number;
   /** The passkey that is enrolled or removed, and its COSE public key. */
   passkey?: string;
   public_key?: string;
+  /** Whose passkey that is, and the host name that it was made for. */
+  person?: string;
+  rp?: string;
   proof?: Proof;
 }
 
@@ -77,15 +92,33 @@ export function hashOf(record: Omit<AuditRecord, "hash">): string {
   return sha256(canonical({ ...record, hash: undefined }));
 }
 
+const SIGNED = [
+  "event",
+  "user",
+  "connection",
+  "agent",
+  "database",
+  "tool",
+  "scope",
+  "digest",
+  "summary",
+  "confirmation",
+  "passkey",
+] as const;
+
 /** What a passkey signs: the approval as it will be recorded, and the whole history before it. */
-export function challengeFor(entry: Entry, head: Head, nonce: string): string {
-  const { event, user, connection, agent, database, tool, scope, digest, summary, confirmation, passkey } = entry;
-  const statement = { event, user, connection, agent, database, tool, scope, digest, summary, confirmation, passkey };
-  return sha256(canonical({ v: AUDIT_VERSION, ...statement, head, nonce }));
+export function challengeFor(entry: Entry & { v?: number }, head: Head, nonce: string): string {
+  const { v = AUDIT_VERSION } = entry;
+  const fields = v === 1 ? SIGNED : [...SIGNED, "source", "approvers", "approvals", "person", "rp"] as const;
+  return sha256(canonical({ ...Object.fromEntries(fields.map((name) => [name, entry[name]])), v, head, nonce }));
 }
 
-/** One line of JSON that is safe to print. */
-export function serialize(record: AuditRecord): string {
+/** One line of JSON that is safe to print: the very text that is hashed, with the hash added at its end. */
+export function seal(record: Omit<AuditRecord, "hash">): string {
+  const text = canonical(record);
   const escape = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  return JSON.stringify(record).replace(UNSEEN, (character) => character.split("").map(escape).join(""));
+  return `${text.slice(0, -1)},"hash":"${sha256(text)}"}`.replace(
+    UNSEEN,
+    (character) => character.split("").map(escape).join(""),
+  );
 }

@@ -1,6 +1,7 @@
 /** Checks a chain from its first record, in constant memory. It needs the records and nothing else. */
+import { sha256 } from "../digest.ts";
 import { Approvals } from "./approvals.ts";
-import { AUDIT_VERSION, type AuditRecord, GENESIS, hashOf, type Head, MAX_HEAD_DISTANCE, serialize } from "./record.ts";
+import { AUDIT_VERSION, type AuditRecord, GENESIS, hashOf, type Head, MAX_HEAD_DISTANCE } from "./record.ts";
 
 export interface Expectations {
   /** The hash of a head that was saved earlier. */
@@ -17,6 +18,24 @@ function countStrings(json: string): number {
   return json.replace(/\\./g, "").split('"').length;
 }
 
+function isSorted(value: unknown, last?: string): boolean {
+  if (typeof value !== "object" || value === null) return true;
+  if (Array.isArray(value)) return value.every((item) => isSorted(item));
+  let previous = "";
+  for (const key in value) {
+    if (key !== last && (key < previous || !isSorted((value as Record<string, unknown>)[key]))) return false;
+    previous = key;
+  }
+  return true;
+}
+
+/** Most lines are canonical already, but for the hash at their end, and so can be hashed as they stand. */
+function isSealed(line: string, record: AuditRecord): boolean {
+  const end = line.length - `,"hash":"${GENESIS.hash}"}`.length;
+  return sha256(`${line.slice(0, end)}}`) === record.hash && line.startsWith(',"hash":', end) &&
+    isSorted(record, "hash") && JSON.stringify(record) === line;
+}
+
 /** Returns the record that follows `head`, or what is wrong with the line. */
 function readLink(line: string, head: Head): AuditRecord | string {
   let record: AuditRecord;
@@ -28,15 +47,15 @@ function readLink(line: string, head: Head): AuditRecord | string {
   if (!Number.isInteger(record?.v) || record.v < 1) return "it is not an audit record";
   if (record.v > AUDIT_VERSION) return `it has format version ${record.v}, from a newer release; upgrade to check it`;
   if (record.seq !== head.seq + 1) return `record ${record.seq} stands in its place, so it was removed or moved`;
-  if (record.hash !== hashOf(record)) return "its hash does not match its content, so it was edited";
+  const sealed = isSealed(line, record);
+  if (!sealed && record.hash !== hashOf(record)) return "its hash does not match its content, so it was edited";
   if (record.prev !== head.hash) return "it does not follow the record before it, so one of the two was replaced";
   // JSON keeps the last of two equal keys, so the first could show a reader something that the hash does not cover.
-  const plain = serialize(record);
-  return line === plain || countStrings(line) === countStrings(plain) ? record : "it states a field twice";
+  return sealed || countStrings(line) === countStrings(JSON.stringify(record)) ? record : "it states a field twice";
 }
 
 export async function verifyChain(
-  lines: Iterable<string> | AsyncIterable<string>,
+  batches: Iterable<string[]> | AsyncIterable<string[]>,
   expected: Expectations = {},
 ): Promise<Finding> {
   const recent = [GENESIS.hash];
@@ -46,17 +65,20 @@ export async function verifyChain(
   const isRecent = ({ seq, hash }: Head): boolean => seq <= head.seq && recent[seq % slots] === hash;
   const approvals = new Approvals(isRecent, expected.passkeys ?? []);
 
-  for await (const text of lines) {
-    const line = text.trim();
-    if (!line) continue;
-    const record = readLink(line, head);
-    const problem = typeof record === "string" ? record : await approvals.check(record);
-    if (typeof record === "string" || problem) {
-      return { ok: false, problem: `Record ${head.seq + 1} is bad: ${problem}.` };
+  for await (const lines of batches) {
+    for (const text of lines) {
+      const line = text.trim();
+      if (!line) continue;
+      const record = readLink(line, head);
+      let problem = typeof record === "string" ? record : approvals.check(record);
+      if (typeof problem === "object") problem = await problem;
+      if (typeof record === "string" || problem) {
+        return { ok: false, problem: `Record ${head.seq + 1} is bad: ${problem}.` };
+      }
+      head = { seq: record.seq, hash: record.hash };
+      recent[head.seq % slots] = head.hash;
+      savedHeadSeen ||= head.hash === expected.head;
     }
-    head = { seq: record.seq, hash: record.hash };
-    recent[head.seq % slots] = head.hash;
-    savedHeadSeen ||= head.hash === expected.head;
   }
   const tally = approvals.tally();
   if (expected.passkeys && tally.passkeys.length === 0) {

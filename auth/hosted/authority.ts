@@ -1,9 +1,18 @@
 /** The hosted AgentAdmit service as an authority. */
 import { basename } from "node:path";
-import type { Authority, Dead, Declined, Invitation, Unavailable, Verdict, VerifyRequest } from "../authority.ts";
+import type {
+  Authority,
+  Dead,
+  Declined,
+  Invitation,
+  Subject,
+  Unavailable,
+  Verdict,
+  VerifyRequest,
+} from "../authority.ts";
 import { sha256 } from "../digest.ts";
 import { attribution, type Grant } from "../store/grants.ts";
-import { DURATIONS, SCOPE_NAMES, WINDOW_MS } from "../scopes.ts";
+import { DURATIONS, WINDOW_MS } from "../scopes.ts";
 import type { Store } from "../store/store.ts";
 import { brief } from "../text.ts";
 import * as replies from "./replies.ts";
@@ -17,6 +26,7 @@ type Exchanged = Awaited<ReturnType<Authority["exchange"]>>;
 
 export class HostedAuthority implements Authority {
   readonly name = "hosted";
+  readonly remote = true;
   readonly #service: Service;
   readonly #exchanges = new Map<string, Promise<Exchanged>>();
   readonly #reports = new Set<Promise<unknown>>();
@@ -25,7 +35,7 @@ export class HostedAuthority implements Authority {
   constructor(
     account: Account,
     private readonly store: Store,
-    private readonly owner: { user: string; database: string },
+    private readonly subject: Subject,
   ) {
     this.#service = new Service(account);
   }
@@ -35,7 +45,8 @@ export class HostedAuthority implements Authority {
     return Math.min(2000 * 2 ** polls, 12_000);
   }
 
-  async invite(): Promise<Invitation | Unavailable> {
+  async invite(_agent: string, redirect?: string): Promise<Invitation | Unavailable> {
+    if (redirect) return await this.#openSession();
     if (!this.#invitation || this.#invitation.until < Date.now()) {
       this.#invitation = { answer: this.#openSession(), until: Date.now() + SHARE_INVITATION_MS };
     }
@@ -72,7 +83,7 @@ export class HostedAuthority implements Authority {
     }
     if (reply.kind !== "success") return reply;
     // The API key covers every user of the app, and only this one may speak for this database.
-    if (reply.user_id !== this.owner.user) return { kind: "dead", reason: "it was granted by another user" };
+    if (reply.user_id !== this.subject.user) return { kind: "dead", reason: "it was granted by another user" };
     if (reply.presence && reply.presence.verified !== true) {
       return { kind: "dead", reason: "it was granted without a passkey" };
     }
@@ -121,16 +132,22 @@ export class HostedAuthority implements Authority {
     return reply.ok ? replies.readVerifyReply(reply.body) : { kind: "unavailable", reason: reply.reason };
   }
 
-  async #openSession(): Promise<Invitation | Unavailable> {
+  async #openSession(scopes: string[] = this.subject.scopes): Promise<Invitation | Unavailable> {
     const reply = await this.#service.postToApp("consent-sessions", {
-      user_id: this.owner.user,
-      allowed_scopes: SCOPE_NAMES,
-      recommended_scopes: ["db:read"],
+      user_id: this.subject.user,
+      allowed_scopes: scopes,
+      recommended_scopes: scopes.filter((scope) => scope === "db:read"),
       duration_options: Object.keys(DURATIONS),
-      purpose: `Work on the SQLite database ${brief(basename(this.owner.database), 200)}`,
+      purpose: `Work on the ${this.subject.engine} database ${
+        brief(this.subject.source || basename(this.subject.database), 200)
+      }`,
       presence: "required",
       expires_in: WINDOW_MS / 1000,
     });
+    // An app that ran `register-scopes` before there was a db:schema goes on with the scopes that it has.
+    if (!reply.ok && [400, 403, 404, 422].includes(reply.status!) && scopes.includes("db:schema")) {
+      return await this.#openSession(scopes.filter((scope) => scope !== "db:schema"));
+    }
     if (!reply.ok) return { kind: "unavailable", reason: reply.reason };
     const link = replies.consentSession.safeParse(reply.body).data?.session_url;
     return link ? { kind: "invitation", link, needsPasskey: false } : replies.MALFORMED;
@@ -143,7 +160,9 @@ export class HostedAuthority implements Authority {
       if (!rejected) return { kind: "unavailable", reason: reply.reason };
       return {
         kind: "dead",
-        reason: "a one-time token works once, for a few minutes; use its access_token if you have it",
+        reason: `${
+          reply.code ? `${reply.code}: ` : ""
+        }a one-time token works once, for a few minutes; use its access_token if you have it`,
       };
     }
     const access = replies.exchange.safeParse(reply.body).data?.access_token;
@@ -151,7 +170,7 @@ export class HostedAuthority implements Authority {
   }
 
   async #checkConsent(): Promise<{ granted: boolean } | undefined> {
-    const reply = await this.#service.checkConsent(this.owner.user);
+    const reply = await this.#service.checkConsent(this.subject.user);
     return reply.ok ? replies.consent.safeParse(reply.body).data : undefined;
   }
 
@@ -167,7 +186,10 @@ export class HostedAuthority implements Authority {
       const added = grants.add(token, {
         id,
         authority: "hosted",
-        ...this.owner,
+        user: this.subject.user,
+        database: this.subject.database,
+        source: this.subject.source,
+        offer: null,
         agent,
         scopes,
         status: "granted",

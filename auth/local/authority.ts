@@ -1,12 +1,17 @@
 /** The built-in authority: the state file remembers what a human approved on this machine's own pages. */
-import type { Authority, Invitation, Verdict, VerifyRequest } from "../authority.ts";
-import { isCurrent } from "../store/confirmations.ts";
+import type { Authority, Invitation, Subject, Verdict, VerifyRequest } from "../authority.ts";
 import { randomId } from "../digest.ts";
-import { type Grant, standingOf } from "../store/grants.ts";
 import { CONFIRMED_SCOPE, WINDOW_MS } from "../scopes.ts";
+import { isCurrent, isOpen } from "../store/confirmations.ts";
+import { type Grant, type Offer, standingOf } from "../store/grants.ts";
 import type { Store } from "../store/store.ts";
-import { type Listening, Site } from "../web/site.ts";
-import { approvalRoutes } from "../web/app.ts";
+
+/** Wherever the human's pages are served. */
+export interface Pages {
+  /** The host name, for which a passkey must have been made. */
+  readonly rp: string;
+  link(path: string): Promise<string>;
+}
 
 const DEAD = {
   declined: "the human declined to grant it",
@@ -16,49 +21,48 @@ const DEAD = {
 
 export class LocalAuthority implements Authority {
   readonly name = "local";
-  readonly #site: Site;
+  readonly remote = false;
   #offeredToken = "";
 
   constructor(
     private readonly store: Store,
-    private readonly owner: { user: string; database: string },
-    listening: Listening,
-  ) {
-    this.#site = new Site(approvalRoutes(store), listening);
-  }
+    private readonly subject: Subject,
+    private readonly pages: Pages,
+  ) {}
 
   pollDelay(): number {
     return 200;
   }
 
   /** Calls share one open request, so that the human is not handed a pile of links. */
-  invite(agent: string): Promise<Invitation> {
+  async invite(agent: string, redirect?: string): Promise<Invitation> {
     const { state, grants, passkeys } = this.store;
-    let grant = grants.byToken(this.#offeredToken);
+    const { user, database, source, scopes, approvers } = this.subject;
+    let token = redirect ? "" : this.#offeredToken;
+    let grant = grants.byToken(token);
     if (grant?.status !== "pending" || grant.expiresAt! < Date.now() + WINDOW_MS / 3) {
-      const token = this.#offeredToken = randomId("ddm_token_");
-      const request = { id: randomId("grant_", 10), agent, scopes: "", expiresAt: Date.now() + WINDOW_MS };
+      token = randomId("ddm_token_");
+      const offer = JSON.stringify({ scopes, approvers, redirect } satisfies Offer);
+      const request = { id: randomId("grant_", 10), agent, scopes: "", expiresAt: Date.now() + WINDOW_MS, offer };
       state.quickTransaction(() => {
-        grants.add(token, { ...request, ...this.owner, authority: "local", status: "pending" });
+        grants.add(token, { ...request, user, database, source, authority: "local", status: "pending" });
         grants.forgetOldRequests();
       });
       grant = grants.byToken(token)!;
     }
-    const link = this.#site.link(`/grant/${grant.id}`);
-    return Promise.resolve({
+    if (!redirect) this.#offeredToken = token;
+    const needsPasskey = passkeys.list(this.pages.rp).length === 0;
+    return {
       kind: "invitation",
-      link,
-      token: this.#offeredToken,
-      needsPasskey: !passkeys.list().length,
-    });
+      link: await this.pages.link(`/grant/${grant.id}`),
+      token,
+      grant: grant.id,
+      needsPasskey,
+    };
   }
 
   exchange(token: string): Promise<{ kind: "token"; token: string }> {
     return Promise.resolve({ kind: "token", token });
-  }
-
-  verify(request: VerifyRequest): Promise<Verdict> {
-    return Promise.resolve(this.#decide(request));
   }
 
   /** The page writes a decline straight into the state file, where the gate finds it. */
@@ -69,43 +73,52 @@ export class LocalAuthority implements Authority {
   report(): void {}
 
   close(): Promise<void> {
-    return this.#site.close();
+    return Promise.resolve();
   }
 
-  #decide(request: VerifyRequest): Verdict {
+  async verify(request: VerifyRequest): Promise<Verdict> {
     const { grants } = this.store;
     const grant = grants.byToken(request.token);
     if (grant?.authority !== "local") return { kind: "dead", reason: "it is not known here" };
-    if (grant.database !== this.owner.database) return { kind: "dead", reason: "it was granted for another database" };
+    if (grant.database !== this.subject.database || grant.source !== this.subject.source) {
+      return { kind: "dead", reason: "it was granted for another database" };
+    }
     const standing = standingOf(grant);
-    if (standing === "pending") return { kind: "pending", link: this.#site.link(`/grant/${grant.id}`) };
+    if (standing === "pending") return { kind: "pending", link: await this.pages.link(`/grant/${grant.id}`) };
     if (standing !== "granted") return { kind: "dead", reason: DEAD[standing] };
 
-    const scopes = grant.scopes.split(" ");
-    if (request.scope && !scopes.includes(request.scope)) return { kind: "lacks_scope", scopes };
+    const scopes: string[] = this.subject.scopes.filter((scope) => grant.scopes.split(" ").includes(scope));
+    const needs = request.scope ? [request.scope] : request.needs ?? [];
+    if (!needs.every((scope) => scopes.includes(scope))) return { kind: "lacks_scope", scopes };
     // A destructive call was counted at its first request, the one that names no scope.
-    if (request.scope === CONFIRMED_SCOPE) return this.#confirm(grant, scopes, request);
-    const counts = grant.ceiling !== null && !this.#isApprovedRetry(grant, request);
+    if (request.scope === CONFIRMED_SCOPE) return await this.#confirm(grant, scopes, request);
+    const counts = grant.ceiling !== null && !this.#isRetry(grant, request);
     return counts && !grants.charge(grant.id) ? { kind: "ceiling_reached" } : { kind: "granted", grant, scopes };
   }
 
   /** It was counted when it was first made, so a human who has approved the last call is not let down. */
-  #isApprovedRetry(grant: Grant, { attestation, digest }: VerifyRequest): boolean {
+  #isRetry(grant: Grant, { attestation, digest }: VerifyRequest): boolean {
     const known = attestation ? this.store.confirmations.byId(attestation) : undefined;
-    return known?.status === "approved" && isCurrent(known) && known.connection === grant.id &&
+    return known !== undefined && isOpen(known) && known.connection === grant.id &&
       known.argumentsKey === digest;
   }
 
-  #confirm(grant: Grant, scopes: string[], { attestation: id, digest, summary }: VerifyRequest): Verdict {
+  async #confirm(
+    grant: Grant,
+    scopes: string[],
+    { attestation: id, digest, summary }: VerifyRequest,
+  ): Promise<Verdict> {
     const { state, confirmations } = this.store;
     if (id && state.transaction(() => confirmations.spend({ id, connection: grant.id, digest, summary }))) {
-      return { kind: "granted", grant, scopes, consumed: { id, by: `passkey:${confirmations.byId(id)!.passkey}` } };
+      const approvals = confirmations.approvalsOf(id);
+      const by = approvals.map(({ passkey }) => `passkey:${passkey}`).join(", ");
+      return { kind: "granted", grant, scopes, consumed: { id, by, people: approvals.map(({ person }) => person) } };
     }
     const earlier = confirmations.unsettled(grant.id)
       .find((known) => known.digest === digest && known.summary === summary && isCurrent(known));
     if (earlier?.status === "declined") return { kind: "declined", until: earlier.expiresAt };
     const open = earlier ?? { id: randomId("confirm_"), expiresAt: Date.now() + WINDOW_MS };
-    const link = this.#site.link(`/confirm/${open.id}`);
+    const link = await this.pages.link(`/confirm/${open.id}`);
     return { kind: "confirm", id: open.id, link, expiresAt: open.expiresAt, needsPasskey: false };
   }
 }

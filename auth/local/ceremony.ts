@@ -1,11 +1,12 @@
 import * as z from "zod";
 import { challengeFor, type Entry, type Head, MAX_HEAD_DISTANCE } from "../audit/record.ts";
 import { randomId } from "../digest.ts";
+import type { Passkey } from "../store/passkeys.ts";
 import type { Store } from "../store/store.ts";
-import { Problem } from "../web/site.ts";
+import { Problem } from "../web/problem.ts";
 import { requestOptions, verifyAssertion } from "./webauthn.ts";
 
-const MAX_OPEN = 100;
+const MAX_OPEN = 1000;
 const base64url = z.base64url().max(4096);
 const answer = z.object({
   id: base64url,
@@ -16,38 +17,57 @@ const answer = z.object({
 export interface Proposal {
   entry: Entry;
   /** Runs in a transaction, and records `signed`. Returns false if it is too late. */
-  enact(signed: Entry & Required<Pick<Entry, "proof">>): boolean;
+  enact(signed: Entry & Required<Pick<Entry, "proof" | "by">>): boolean;
 }
 
 /** Passkey approvals that are under way: at most one for each page, and each challenge is tried once. */
 export class Ceremonies {
   readonly #open = new Map<string, Proposal & { head: Head; nonce: string }>();
 
-  constructor(private readonly store: Store) {}
+  readonly rp: string;
+
+  constructor(private readonly store: Store, private readonly origin: string) {
+    this.rp = new URL(origin).hostname;
+  }
 
   /** Returns the options for the browser. */
   begin(page: string, proposal: Proposal): object {
-    const passkeys = this.store.passkeys.list();
-    if (passkeys.length === 0) throw new Problem(409, "There is no passkey yet. Run `enroll` in your terminal first.");
+    const { approvers } = proposal.entry;
+    const passkeys = this.store.passkeys.list(this.rp).filter(({ person }) => approvers?.includes(person) ?? true);
+    if (passkeys.length === 0) {
+      const whose = approvers ? ` for ${approvers.join(" or ")}` : "";
+      throw new Problem(
+        409,
+        `There is no passkey yet${whose} on ${this.rp}. A passkey works only on the host that it was made on. Run \`enroll\` first.`,
+      );
+    }
     const [head, nonce] = [this.store.audit.head(), randomId("")];
     this.#open.delete(page);
     if (this.#open.size === MAX_OPEN) this.#open.delete(this.#open.keys().next().value!);
     this.#open.set(page, { ...proposal, head, nonce });
-    return requestOptions(challengeFor(proposal.entry, head, nonce), passkeys);
+    return requestOptions(challengeFor(proposal.entry, head, nonce), this.rp, passkeys);
   }
 
-  async finish(page: string, body: unknown, origin: string): Promise<void> {
+  /** Returns the passkey that signed. */
+  async finish(page: string, body: unknown): Promise<Passkey> {
+    const { origin } = this;
     const { state, audit, passkeys } = this.store;
     const open = this.#open.get(page);
     this.#open.delete(page);
     if (!open) throw new Problem(409, "That attempt is no longer open, so nothing was approved. Try again.");
     const given = answer.safeParse(body).data;
-    const passkey = passkeys.list().find(({ credentialId }) => credentialId === given?.id);
+    const passkey = passkeys.list(this.rp).find(({ credentialId }) => credentialId === given?.id);
     if (!given || !passkey) {
       throw new Problem(403, "That passkey is not enrolled here, so nothing was approved. Use one made with `enroll`.");
     }
 
     const { entry, head, nonce } = open;
+    if (entry.approvers?.includes(passkey.person) === false) {
+      throw new Problem(
+        403,
+        `That is ${passkey.person}'s passkey, and only ${entry.approvers.join(" or ")} can approve this.`,
+      );
+    }
     const { authenticatorData: authenticator_data, clientDataJSON: client_data, signature } = given.response;
     const proof = { passkey: passkey.fingerprint, head, nonce, authenticator_data, client_data, signature };
     const counter = await verifyAssertion(proof, { ...passkey, challenge: challengeFor(entry, head, nonce), origin });
@@ -56,8 +76,9 @@ export class Ceremonies {
     }
     state.transaction(() => {
       const fresh = audit.head().seq - head.seq < MAX_HEAD_DISTANCE && passkeys.noteUse(passkey.fingerprint, counter);
-      if (fresh && open.enact({ ...entry, proof })) return;
+      if (fresh && open.enact({ ...entry, proof, by: passkey.person })) return;
       throw new Problem(409, "Things changed while you were deciding, so nothing was approved. Reload the page.");
     });
+    return passkey;
   }
 }

@@ -1,10 +1,9 @@
-/** WebAuthn for the relying party `localhost`. The library is slow to load, so it loads with the first ceremony. */
+/** WebAuthn. The relying party is the host name of the page. The library is slow to load, so it loads with the first ceremony. */
 import { Buffer } from "node:buffer";
 import type { RegistrationResponseJSON } from "@simplewebauthn/server";
 import type { Proof } from "../audit/record.ts";
 import { randomId, sha256 } from "../digest.ts";
 
-const RP_ID = "localhost";
 /** ES256 and RS256, which every authenticator offers and every language can verify. */
 const ALGORITHMS = [-7, -257];
 const TIMEOUT_MS = 120_000;
@@ -24,13 +23,18 @@ export function fingerprintOf(publicKey: string): string {
   return sha256(Buffer.from(publicKey, "base64url")).slice(0, 32);
 }
 
+function descriptorsOf(credentials: Credential[]): object[] {
+  return credentials.map(({ credentialId }) => ({ type: "public-key", id: credentialId }));
+}
+
 /** Challenges are hex throughout. */
-export function creationOptions(challenge: string): object {
+export function creationOptions(challenge: string, rp: string, person: string, enrolled: Credential[]): object {
   return {
     challenge: encode(challenge),
-    rp: { id: RP_ID, name: "Demo Database MCP" },
+    rp: { id: rp, name: "Demo Database MCP" },
     // A new user handle each time, or the authenticator would overwrite a passkey that another state folder relies on.
-    user: { id: encode(randomId("")), name: "Demo Database MCP", displayName: "Database owner" },
+    user: { id: encode(randomId("")), name: `${person} (Demo Database MCP)`, displayName: person },
+    excludeCredentials: descriptorsOf(enrolled),
     pubKeyCredParams: ALGORITHMS.map((alg) => ({ type: "public-key", alg })),
     authenticatorSelection: { residentKey: "preferred", userVerification: "required" },
     attestation: "none",
@@ -38,11 +42,11 @@ export function creationOptions(challenge: string): object {
   };
 }
 
-export function requestOptions(challenge: string, credentials: Credential[]): object {
+export function requestOptions(challenge: string, rp: string, credentials: Credential[]): object {
   return {
     challenge: encode(challenge),
-    rpId: RP_ID,
-    allowCredentials: credentials.map(({ credentialId }) => ({ type: "public-key", id: credentialId })),
+    rpId: rp,
+    allowCredentials: descriptorsOf(credentials),
     userVerification: "required",
     timeout: TIMEOUT_MS,
   };
@@ -57,7 +61,7 @@ export async function verifyCreation(
     response: response as RegistrationResponseJSON,
     expectedChallenge: encode(expected.challenge),
     expectedOrigin: expected.origin,
-    expectedRPID: RP_ID,
+    expectedRPID: new URL(expected.origin).hostname,
     requireUserVerification: true,
     supportedAlgorithmIDs: ALGORITHMS,
   }).catch(() => undefined);
@@ -66,13 +70,14 @@ export async function verifyCreation(
   return { credentialId: id, publicKey: Buffer.from(publicKey).toString("base64url"), counter };
 }
 
-/** Returns the authenticator's new counter. With no `origin`, as for an old record, any port of localhost will do. */
+/** Returns the authenticator's new counter. With no `origin`, as for an old record, any port of its host will do. */
 export async function verifyAssertion(
   { authenticator_data, client_data, signature }: Assertion,
-  expected: { challenge: string; publicKey: string; counter: number; origin?: string },
+  expected: { challenge: string; publicKey: string; counter: number; rp: string; origin?: string },
 ): Promise<number | undefined> {
   const { verifyAuthenticationResponse } = await import("@simplewebauthn/server");
-  const claimed = /"origin":"(http:\/\/localhost(:\d+)?)"/.exec(Buffer.from(`${client_data}`, "base64url").toString());
+  const claimed = /"origin":"(https?:\/\/([^":]+)(:\d+)?)"/.exec(Buffer.from(`${client_data}`, "base64url").toString());
+  const isOwn = claimed?.[2] === expected.rp && (expected.rp === "localhost" || claimed[1]!.startsWith("https:"));
   // The library takes an id only to hand it back. The key is what identifies the passkey.
   const id = "AA";
   const result = await verifyAuthenticationResponse({
@@ -85,8 +90,8 @@ export async function verifyAssertion(
     },
     credential: { id, publicKey: Buffer.from(expected.publicKey, "base64url"), counter: expected.counter },
     expectedChallenge: encode(expected.challenge),
-    expectedOrigin: expected.origin ?? claimed?.[1] ?? [],
-    expectedRPID: RP_ID,
+    expectedOrigin: expected.origin ?? (isOwn ? claimed![1]! : []),
+    expectedRPID: expected.rp,
     requireUserVerification: true,
   }).catch(() => undefined);
   // Most faults throw, but a wrong signature is only a false flag.

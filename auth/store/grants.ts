@@ -8,6 +8,8 @@ export interface Grant {
   id: string;
   authority: "hosted" | "local";
   database: string;
+  /** Empty where the config has no `sources`. */
+  source: string;
   user: string;
   agent: string;
   /** Separated by spaces. */
@@ -17,9 +19,21 @@ export interface Grant {
   ceiling: number | null;
   calls: number;
   passkey: string | null;
+  /** Who granted it, under the local authority. */
+  person: string | null;
+  /** An `Offer` as JSON, for a request. */
+  offer: string | null;
 }
 
-export type Terms = Pick<Grant, "agent" | "scopes" | "expiresAt" | "ceiling" | "passkey">;
+/** What the grant page may offer, and to whom. */
+export interface Offer {
+  scopes: string[];
+  approvers?: string[];
+  /** Where an OAuth client gets its token. */
+  redirect?: string;
+}
+
+export type Terms = Pick<Grant, "agent" | "scopes" | "expiresAt" | "ceiling" | "passkey" | "person">;
 
 export function standingOf({ status, expiresAt }: Grant): Grant["status"] | "expired" {
   const open = status === "pending" || status === "granted";
@@ -27,15 +41,23 @@ export function standingOf({ status, expiresAt }: Grant): Grant["status"] | "exp
 }
 
 /** The fields that attribute a record to a grant. */
-export function attribution({ authority, user, id, agent, database }: Grant): Omit<Entry, "event"> {
-  return { authority, user, connection: id, agent, database };
+export function attribution({ authority, user, id, agent, database, source, person }: Grant): Omit<Entry, "event"> {
+  return {
+    authority,
+    user,
+    connection: id,
+    agent,
+    database,
+    source: source || undefined,
+    granted_by: person ?? undefined,
+  };
 }
 
 export class Grants {
   constructor(private readonly state: State, private readonly audit: AuditLog) {}
 
   /** Returns false if the grant is known already. */
-  add(token: string, grant: Omit<Grant, "calls" | "ceiling" | "passkey">): boolean {
+  add(token: string, grant: Omit<Grant, "calls" | "ceiling" | "passkey" | "person">): boolean {
     return this.state.insert("grants", { ...grant, tokenHash: sha256(token) });
   }
 
@@ -60,16 +82,24 @@ export class Grants {
     );
   }
 
-  live(): Grant[] {
-    return this.approved().filter((grant) => standingOf(grant) === "granted");
+  /** Newest first. */
+  live(offset: number = 0, limit: number = -1): Grant[] {
+    return this.state.all(
+      "SELECT * FROM grants WHERE status = 'granted' AND coalesce(expiresAt > ?, 1) ORDER BY rowid DESC LIMIT ? OFFSET ?",
+      ...[Date.now(), BigInt(limit), BigInt(offset)],
+    );
+  }
+
+  isRevoked(id: string): boolean {
+    return this.state.get("SELECT 1 FROM grants WHERE id = ? AND status = 'revoked'", id) !== undefined;
   }
 
   /** Returns false if the request is no longer pending. */
-  approve(id: string, { agent, scopes, expiresAt, ceiling, passkey }: Terms): boolean {
+  approve(id: string, { agent, scopes, expiresAt, ceiling, passkey, person }: Terms): boolean {
     return this.state.run(
-      `UPDATE grants SET status = 'granted', agent = ?, scopes = ?, expiresAt = ?, ceiling = ?, passkey = ?
+      `UPDATE grants SET status = 'granted', agent = ?, scopes = ?, expiresAt = ?, ceiling = ?, passkey = ?, person = ?
        WHERE id = ? AND status = 'pending' AND expiresAt > ?`,
-      ...[agent, scopes, expiresAt, ceiling, passkey, id, Date.now()],
+      ...[agent, scopes, expiresAt, ceiling, passkey, person, id, Date.now()],
     ) === 1;
   }
 
@@ -88,10 +118,10 @@ export class Grants {
     return this.state.quickTransaction(() => this.state.run(sql, id) === 1);
   }
 
-  revoke(grant: Grant, summary: string): void {
+  revoke(grant: Grant, summary: string, by?: string): void {
     this.state.transaction(() => {
       if (!this.state.run("UPDATE grants SET status = 'revoked' WHERE id = ? AND status = 'granted'", grant.id)) return;
-      this.audit.append({ event: "revocation", ...attribution(grant), scope: grant.scopes, summary });
+      this.audit.append({ event: "revocation", ...attribution(grant), scope: grant.scopes, summary, by });
     });
   }
 

@@ -9,20 +9,23 @@ export interface Passkey extends Credential {
   fingerprint: string;
   name: string;
   createdAt: number;
+  person: string;
+  /** The host name for which it was made. It works on no other. */
+  rp: string;
 }
 
 /** The keys that can approve anything under the local authority. */
 export class Passkeys {
   constructor(private readonly state: State, private readonly audit: AuditLog, private readonly grants: Grants) {}
 
-  list(): Passkey[] {
-    return this.state.all("SELECT * FROM passkeys ORDER BY rowid");
+  list(rp?: string): Passkey[] {
+    return this.state.all("SELECT * FROM passkeys WHERE rp = coalesce(?, rp) ORDER BY rowid", rp ?? null);
   }
 
-  /** Returns false if it is there already, or if it is not the first and no other has signed for it. */
+  /** Returns false if it is there already, or if it is not the first for its host name and no other has signed for it. */
   add(passkey: Passkey, enrolment: Entry): boolean {
     return this.state.transaction(() => {
-      if (!enrolment.proof && this.list().length > 0) return false;
+      if (!enrolment.proof && this.list(passkey.rp).length > 0) return false;
       if (!this.state.insert("passkeys", { ...passkey })) return false;
       this.audit.append(enrolment);
       return true;
@@ -34,20 +37,22 @@ export class Passkeys {
     return this.state.run("UPDATE passkeys SET counter = ? WHERE fingerprint = ?", counter, fingerprint) === 1;
   }
 
-  /** What a passkey has allowed goes with it. Returns how many grants that was, or throws the reason. */
-  remove(fingerprint: string): number {
+  /** Takes a fingerprint or a person. What a passkey has allowed goes with it. Returns how many grants that was, or throws the reason. */
+  remove(which: string): number {
     return this.state.transaction(() => {
       const all = this.list();
-      const passkey = all.find((known) => known.fingerprint === fingerprint);
-      if (!passkey) throw new Error(`There is no passkey ${fingerprint}. \`passkeys\` lists them.`);
-      if (all.length === 1) {
+      const doomed = all.filter(({ fingerprint, person }) => fingerprint === which || person === which);
+      if (doomed.length === 0) throw new Error(`There is no passkey or person ${which}. \`passkeys\` lists them.`);
+      if (doomed.length === all.length) {
         throw new Error(
-          "That is the only passkey. Add another with `enroll` first, or start over with `passkeys reset`.",
+          "That is the only passkey holder. Add another with `enroll` first, or start over with `passkeys reset`.",
         );
       }
-      const summary = `Remove the passkey ${JSON.stringify(passkey.name)}`;
-      this.audit.append({ event: "removal", authority: "local", passkey: fingerprint, summary });
-      return this.#retire([passkey], "The passkey that approved it was removed");
+      for (const { fingerprint, name, person } of doomed) {
+        const summary = `Remove the passkey ${JSON.stringify(name)} of ${person}`;
+        this.audit.append({ event: "removal", authority: "local", passkey: fingerprint, person, summary });
+      }
+      return this.#retire(doomed, "The passkey that approved it was removed");
     });
   }
 
@@ -69,7 +74,8 @@ export class Passkeys {
     for (const fingerprint of gone) {
       this.state.run("DELETE FROM passkeys WHERE fingerprint = ?", fingerprint);
       this.state.run(
-        "UPDATE confirmations SET status = 'withdrawn' WHERE passkey = ? AND status = 'approved'",
+        `UPDATE confirmations SET status = 'withdrawn', preview = NULL, outcome = 'A passkey that approved it was removed.'
+         WHERE status IN ('waiting', 'approved') AND id IN (SELECT confirmation FROM approvals WHERE passkey = ?)`,
         fingerprint,
       );
     }

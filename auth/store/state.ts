@@ -2,38 +2,12 @@
 import { join } from "node:path";
 import { DatabaseSync, type SQLInputValue, type StatementSync } from "node:sqlite";
 import { randomId } from "../digest.ts";
+import { MIGRATIONS } from "./migrations.ts";
+import { watchPlace } from "./place.ts";
 
 /** Marks the file, so that it is never mistaken for a database to serve, under whatever name. */
 export const STATE_APPLICATION_ID = 0x44444d43;
 const LOCK_WAIT_MS = 3000;
-
-/** Step N takes a file from version N to N + 1. Users hold these files: add a step, never edit a released one. */
-const MIGRATIONS = [`
-  CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;
-  CREATE TABLE audit (seq INTEGER PRIMARY KEY, record TEXT NOT NULL, strangers INTEGER NOT NULL DEFAULT 0) STRICT;
-  CREATE INDEX audit_by_intent ON audit (record ->> 'intent') WHERE record ->> 'intent' IS NOT NULL;
-  CREATE TABLE grants (
-    id TEXT PRIMARY KEY, authority TEXT NOT NULL, tokenHash TEXT NOT NULL UNIQUE, database TEXT NOT NULL,
-    user TEXT NOT NULL, agent TEXT NOT NULL, scopes TEXT NOT NULL, status TEXT NOT NULL, expiresAt INTEGER,
-    ceiling INTEGER, calls INTEGER NOT NULL DEFAULT 0, passkey TEXT
-  ) STRICT;
-  CREATE TABLE confirmations (
-    id TEXT PRIMARY KEY, connection TEXT NOT NULL, tool TEXT NOT NULL, digest TEXT NOT NULL, summary TEXT NOT NULL,
-    argumentsKey TEXT NOT NULL, aimKey TEXT NOT NULL, link TEXT NOT NULL, preview TEXT, status TEXT NOT NULL,
-    expiresAt INTEGER NOT NULL, passkey TEXT
-  ) STRICT;
-  CREATE INDEX confirmations_by_connection ON confirmations (connection, expiresAt);
-  CREATE TABLE passkeys (
-    fingerprint TEXT PRIMARY KEY, credentialId TEXT NOT NULL UNIQUE, publicKey TEXT NOT NULL,
-    counter INTEGER NOT NULL, name TEXT NOT NULL, createdAt INTEGER NOT NULL
-  ) STRICT;
-  CREATE TABLE copies (
-    id TEXT PRIMARY KEY, database TEXT NOT NULL, agent TEXT NOT NULL, summary TEXT NOT NULL, status TEXT NOT NULL,
-    manifest TEXT, createdAt INTEGER NOT NULL, expiresAt INTEGER NOT NULL
-  ) STRICT;
-  CREATE TABLE copy_parts (copy TEXT NOT NULL REFERENCES copies ON DELETE CASCADE, part TEXT NOT NULL) STRICT;
-  CREATE INDEX copy_parts_by_copy ON copy_parts (copy);
-`];
 
 export function stateFile(folder: string): string {
   return join(folder, "state.db");
@@ -47,6 +21,7 @@ export function isStateError(error: unknown): boolean {
 export class State {
   readonly #db: DatabaseSync;
   readonly #statements = new Map<string, StatementSync>();
+  readonly #isInPlace: () => boolean;
   #impatientUntil = 0;
 
   /** Creates the folder and the file if need be, readable by their owner alone. */
@@ -54,10 +29,13 @@ export class State {
     const path = stateFile(folder);
     try {
       Deno.mkdirSync(folder, { recursive: true, mode: 0o700 });
-      Deno.openSync(path, { create: true, append: true, mode: 0o600 }).close();
+      const file = Deno.openSync(path, { create: true, append: true, mode: 0o600 });
+      this.#isInPlace = watchPlace(folder, file);
       this.#db = new DatabaseSync(path, { timeout: LOCK_WAIT_MS });
       // Erased previews and purged rows must not linger in free pages.
       this.#db.exec("PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 8000000; PRAGMA cache_size = -500");
+      // On macOS nothing less reaches the disk.
+      this.#db.exec("PRAGMA fullfsync = ON");
       if (this.#version() < MIGRATIONS.length) this.transaction(() => this.#migrate());
       this.#useWal();
     } catch (error) {
@@ -101,6 +79,10 @@ export class State {
   /** Does not wait for the disk: it survives a crash of the process, but a power cut can take the latest ones. */
   quickTransaction<T>(work: () => T): T {
     if (this.#db.isTransaction) return work();
+    if (!this.#isInPlace()) {
+      const message = "the state folder was removed or moved while in use; the owner must restart the server";
+      throw Object.assign(new Error(message), { code: "ERR_SQLITE_ERROR" });
+    }
     this.#begin();
     try {
       const result = work();

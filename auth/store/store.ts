@@ -1,6 +1,9 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { AuditLog } from "../audit/log.ts";
 import { Confirmations } from "./confirmations.ts";
 import { UndoStore } from "./undo_store.ts";
+import { Enrolments } from "./enrolments.ts";
 import { Grants } from "./grants.ts";
 import { Passkeys } from "./passkeys.ts";
 import { isStateError, State } from "./state.ts";
@@ -13,6 +16,7 @@ export class Store implements Disposable {
   readonly confirmations: Confirmations;
   readonly copies: UndoStore;
   readonly passkeys: Passkeys;
+  readonly enrolments: Enrolments;
 
   constructor(folder: string) {
     this.state = new State(folder);
@@ -21,13 +25,37 @@ export class Store implements Disposable {
     this.confirmations = new Confirmations(this.state);
     this.copies = new UndoStore(this.state, this.audit);
     this.passkeys = new Passkeys(this.state, this.audit, this.grants);
+    this.enrolments = new Enrolments(this.state);
   }
 
-  /** Erases stored values whose time is up. If the file is locked or full, the next sweep does it. */
-  sweep(): void {
+  /** SQLite cannot open a WAL file in a folder that it may not write, so there it reads a temporary copy. */
+  static forReading(folder: string): Store {
     try {
+      return new Store(folder);
+    } catch (error) {
+      if (!/read-?only|permission denied|unable to open/i.test((error as Error).message)) throw error;
+    }
+    const copy = Deno.makeTempDirSync();
+    addEventListener("unload", () => Deno.removeSync(copy, { recursive: true }));
+    for (const name of ["state.db", "state.db-wal"].filter((name) => existsSync(join(folder, name)))) {
+      Deno.copyFileSync(join(folder, name), join(copy, name));
+      Deno.chmodSync(join(copy, name), 0o600);
+    }
+    return new Store(copy);
+  }
+
+  /** Erases stored values whose time is up. */
+  sweep(): void {
+    this.tidy(() => {
       this.confirmations.sweep();
       this.copies.sweep();
+    });
+  }
+
+  /** For housekeeping that must not change a call's answer. If the file is locked or full, a later sweep makes up. */
+  tidy(work: () => void): void {
+    try {
+      work();
     } catch (error) {
       if (!isStateError(error)) throw error;
     }

@@ -2,7 +2,7 @@
 import { utc } from "../text.ts";
 import { type Content, type Html, html } from "./html.ts";
 
-export function page(title: string, content: Html, script?: "ceremony" | "console"): Html {
+export function page(title: string, content: Html, script?: string): string {
   return html`
     <!DOCTYPE html>
     <html lang="en">
@@ -19,7 +19,7 @@ export function page(title: string, content: Html, script?: "ceremony" | "consol
         <main tabindex="-1">${content}</main>
       </body>
     </html>
-  `;
+  `.markup.trim();
 }
 
 export function notice(tone: "good" | "plain", heading: string, text: Content): Html {
@@ -31,6 +31,13 @@ export function notice(tone: "good" | "plain", heading: string, text: Content): 
   `;
 }
 
+/** The page's script puts it into the reader's own time zone. */
+export function instant(time: number | string, seconds: boolean = false): Html {
+  return html`<time datetime="${new Date(time).toISOString()}" ${seconds && html`data-seconds="2-digit"`}>${
+    utc(time)
+  }</time>`;
+}
+
 export function moment(time: number | string): Html {
   const minutes = Math.round((new Date(time).getTime() - Date.now()) / 60_000);
   const relative = new Intl.RelativeTimeFormat("en");
@@ -39,13 +46,13 @@ export function moment(time: number | string): Html {
     : Math.abs(minutes) < 48 * 60
     ? relative.format(Math.round(minutes / 60), "hour")
     : relative.format(Math.round(minutes / 1440), "day");
-  return html`<time>${utc(time)}</time> <span class="quiet">(${distance})</span>`;
+  return html`${instant(time)} <span class="quiet">(${distance})</span>`;
 }
 
-export function table(label: string, headings: Content[], rows: Html[]): Html {
+export function table(label: string, headings: Content[], rows: Html[], style: string = ""): Html {
   return html`
     <div class="scroll" role="group" aria-label="${label}" tabindex="0">
-      <table>
+      <table class="${style}">
         <thead>
           <tr>${headings.map((heading) => html`<th scope="col">${heading}</th>`)}</tr>
         </thead>
@@ -55,6 +62,20 @@ export function table(label: string, headings: Content[], rows: Html[]): Html {
   `;
 }
 
-export function row(cells: Content[]): Html {
-  return html`<tr>${cells.map((cell) => html`<td>${cell}</td>`)}</tr>`;
+/** With `labels`, a narrow screen can stack the cells. */
+export function row(cells: Content[], labels: string[] = []): Html {
+  return html`<tr>${cells.map((cell, i) => html`<td data-label="${labels[i]}">${cell}</td>`)}</tr>`;
+}
+
+export function pager(current: number, pages: number, address: (page: number) => string): Content {
+  const link = (text: string, page: number): Content =>
+    page !== current && page >= 1 && page <= pages && html`<a href="${address(page)}">${text}</a>`;
+  return pages > 1 && html`
+    <nav class="buttons" aria-label="Pages">
+      ${link("First", 1)}${link("Previous", current - 1)}<span>Page ${current} of ${pages}</span>${link(
+        "Next",
+        current + 1,
+      )}${link("Last", pages)}
+    </nav>
+  `;
 }

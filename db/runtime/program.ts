@@ -11,10 +11,10 @@ export interface Child {
   /** Closes the child's input, which asks it to finish. */
   end(): void;
   kill(): void;
-  exited: Promise<unknown>;
+  exited: Promise<Deno.CommandStatus>;
 }
 
-/** The keeper and the engine cannot load a package even by mistake. */
+/** The supervisor and its workers cannot load a package even by mistake. */
 const OWN_CODE_ONLY = ["--no-prompt", "--no-config", "--no-lock", "--no-npm", "--no-remote"];
 
 /** Deno splits a permission at commas, so a path that has one is granted through its nearest folder without. */
@@ -22,12 +22,31 @@ export function grantable(path: string): string {
   return path.replace(/(?<=[/\\])[^/\\]*,.*$/s, "");
 }
 
-export function startRole(program: Program, role: "keeper" | "engine", permissions: string[]): Child {
+/** Variables that decide what local time is and where Deno keeps its files. No other reaches a child. */
+export const PASSED_ON = ["TZ", "TMPDIR", "TEMP", "HOME", "DENO_DIR"];
+
+/** A client's entry from an earlier release does not allow every variable that this one knows. */
+export function readVariable(variable: string): string | undefined {
+  const allowed = Deno.permissions.querySync({ name: "env", variable }).state === "granted";
+  return allowed ? Deno.env.get(variable) || undefined : undefined;
+}
+
+export function childEnvironment(): Record<string, string> {
+  return Object.fromEntries(PASSED_ON.map((name) => [name, readVariable(name)]).filter(([, value]) => value));
+}
+
+/** `ps` and `serve --permissions` show the supervisor as "keeper" and a worker as "engine". */
+export function startRole(
+  program: Program,
+  role: "keeper" | "engine",
+  permissions: string[],
+  env: Record<string, string>,
+): Child {
   const process = new Deno.Command(program.executable, {
     args: program.entry ? ["run", ...OWN_CODE_ONLY, ...permissions, program.entry, role] : [role],
-    // Neither role needs the environment, and it may hold an API key.
+    // The rest of the environment may hold an API key or a password.
     clearEnv: true,
-    env: { DENO_NO_UPDATE_CHECK: "1" },
+    env: { ...env, DENO_NO_UPDATE_CHECK: "1" },
     stdin: "piped",
     stdout: "piped",
   }).spawn();

@@ -7,19 +7,26 @@ const MAX_VALUE_BYTES = 100_000_000;
 const MAX_HEAP_BYTES = 300_000_000;
 /** Random, so that no query calls it by accident. */
 const VISIT = `visit_${crypto.randomUUID().slice(0, 8)}`;
+const SCRATCH = `scratch_${crypto.randomUUID().replaceAll("-", "")}`;
 
 /** One thing that SQLite is about to let a statement do. */
-export interface Access {
+export interface Operation {
   action: number;
   /** The table and column; for a PRAGMA its name and argument; for a function, `detail` is its name. */
   subject: string;
   detail: string | null;
+  database: string | null;
   /** The trigger or view responsible. */
   via: string | null;
 }
 
 /** Returns an objection, or nothing to allow. It must not throw: that hangs the runtime. */
-export type Judge = (access: Access) => string | undefined;
+export type Judge = (operation: Operation) => string | undefined;
+
+/** Whether this is one of our own temporary objects. */
+export function isScratch(name: string | null): boolean {
+  return name?.startsWith(SCRATCH) === true;
+}
 
 export type Row = SQLOutputValue[];
 
@@ -32,6 +39,7 @@ export type Row = SQLOutputValue[];
 export class Connection {
   readonly #db: DatabaseSync;
   readonly #kept = new Map<string, StatementSync>();
+  #scratches = 0;
   #judge?: Judge;
   #objection?: string;
   #visit?: (row: Row) => boolean | void;
@@ -40,12 +48,13 @@ export class Connection {
     // The owner's views and triggers may write "text" for 'text'. An agent's SQL is checked apart, in sql_text.ts.
     const db = new DatabaseSync(path, { timeout: busyMilliseconds, enableDoubleQuotedStringLiterals: true });
     Object.assign((db as DatabaseSync & { limits: object }).limits, { attach: 0, length: MAX_VALUE_BYTES });
-    db.exec(`PRAGMA hard_heap_limit = ${MAX_HEAP_BYTES}; PRAGMA query_only = ON`);
+    // Sorts and temporary tables stay in the bounded heap, where they cannot fill a disk or outlive the process.
+    db.exec(`PRAGMA hard_heap_limit = ${MAX_HEAP_BYTES}; PRAGMA temp_store = MEMORY; PRAGMA query_only = ON`);
     addFunctions(db);
     const options = { varargs: true, useBigIntArguments: true, directOnly: true };
     db.function(VISIT, options, (...row) => this.#visit?.(row) === false ? 1 : 0);
-    db.setAuthorizer((action, subject, detail, _database, via) => {
-      const objection = this.#judge?.({ action, subject: subject ?? "", detail, via });
+    db.setAuthorizer((action, subject, detail, database, via) => {
+      const objection = this.#judge?.({ action, subject: subject ?? "", detail, database, via });
       this.#objection ??= objection;
       return objection === undefined ? constants.SQLITE_OK : constants.SQLITE_DENY;
     });
@@ -66,16 +75,38 @@ export class Connection {
   }
 
   /** Only "write" commits, and in "read" SQLite itself refuses to write. No lock outlives the call. */
-  transaction<T>(mode: "read" | "rehearse" | "write", work: () => T): T {
+  transaction<T>(mode: "read" | "rehearse" | "write", work: () => T, foreignKeys: boolean = true): T {
     try {
       if (mode === "read") this.often("BEGIN").run();
-      else this.exec("PRAGMA query_only = OFF; BEGIN IMMEDIATE");
+      else {this.exec(
+          `PRAGMA query_only = OFF; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ${foreignKeys}; BEGIN IMMEDIATE`,
+        );}
       const result = work();
       if (mode === "write") this.prepare("COMMIT").run();
       return result;
     } finally {
       if (this.#db.isTransaction) this.often("ROLLBACK").run();
-      if (mode !== "read") this.exec("PRAGMA query_only = ON");
+      if (mode !== "read") this.exec("PRAGMA query_only = ON; PRAGMA foreign_keys = ON");
+    }
+  }
+
+  get inTransaction(): boolean {
+    return this.#db.isTransaction;
+  }
+
+  /** A name for a temporary object. It is random, so that it shadows none of the owner's and no agent can say it. */
+  scratchName(): string {
+    return `${SCRATCH}_${++this.#scratches}`;
+  }
+
+  /** Lets `work` put a trigger on the table in which a virtual table keeps its rows. */
+  withStorageOpen(work: () => void): void {
+    const db = this.#db as DatabaseSync & { enableDefensive(on: boolean): void };
+    db.enableDefensive(false);
+    try {
+      work();
+    } finally {
+      db.enableDefensive(true);
     }
   }
 
@@ -93,9 +124,9 @@ export class Connection {
     return this.#kept.get(sql)!;
   }
 
-  /** Rows as objects, for reading the schema, which calls no function. */
+  /** Rows as objects, for our own fixed statements about the schema, which call no function. */
   records<T>(sql: string, ...params: SQLInputValue[]): T[] {
-    return this.#db.prepare(sql).all(...params) as T[];
+    return this.often(sql).all(...params) as T[];
   }
 
   first<T extends Row>(sql: string, ...params: SQLInputValue[]): T | undefined {

@@ -1,7 +1,7 @@
-import type { Jobs, Setup } from "./process/protocol.ts";
-import type { ForeignKey, Table } from "./schema.ts";
+import type { Limits } from "../database.ts";
+import { fitDescription } from "../reply.ts";
+import { type ForeignKey, isWithoutRowid, type Table } from "./schema.ts";
 import { wordsOf } from "./sql_text.ts";
-import { jsonBytes } from "./values.ts";
 import type { VisibleSchema } from "./visible_schema.ts";
 
 const GENERATED = [undefined, undefined, "virtual", "stored"];
@@ -15,7 +15,7 @@ function indexesOf(visible: VisibleSchema, table: Table): object[] {
       index.name,
     )
       .map(({ name }) => name);
-    const sql = schema.attachedTo(table).find(({ type, name }) => type === "index" && name === index.name)?.sql;
+    const sql = schema.attachedTo(table.name).find(({ type, name }) => type === "index" && name === index.name)?.sql;
     const concealed = columns.some((name) => hidden.hasColumn(table.name, name ?? "")) || hidden.appearsIn(sql ?? "");
     if (index.origin === "pk" || concealed) return [];
     return {
@@ -33,9 +33,9 @@ function actionsOf({ onDelete, onUpdate }: ForeignKey): object {
 }
 
 /** Every word costs the agent tokens, so what is empty, false or the default is left out. */
-export function describeTable(visible: VisibleSchema, job: Jobs["describe"], limits: Setup): object {
+export function describeTable(visible: VisibleSchema, name: string, limits: Limits): object {
   const { schema, hidden } = visible;
-  const table = visible.table(job.table, true);
+  const table = visible.table(name);
   const keys = visible.foreignKeys;
   // Checks, generated columns, collations and conflict rules are stated nowhere but in the definition.
   const definitionAdds = table.kind !== "table" ||
@@ -54,18 +54,10 @@ export function describeTable(visible: VisibleSchema, job: Jobs["describe"], lim
     referenced_by: keys.filter((key) => key.parent === table.name)
       .map((key) => ({ table: key.table, columns: key.columns, to: key.parentColumns, ...actionsOf(key) })),
     indexes: indexesOf(visible, table),
-    triggers: schema.attachedTo(table).filter(({ type, sql }) => type === "trigger" && !hidden.appearsIn(sql))
+    triggers: schema.triggersOn(table.name).filter(({ sql }) => !hidden.appearsIn(sql))
       .map(({ name, sql }) => ({ name, sql })),
   };
 
-  const description: Record<string, unknown> = { name: table.name, kind: table.kind, columns: [] };
-  if (table.withoutRowid) description.without_rowid = true;
-  let room = limits.maxBytes - jsonBytes(description) - 150;
-  const fits = (item: unknown): boolean => (room -= jsonBytes(item) + 1) >= 0;
-  for (const [name, items] of Object.entries(lists)) {
-    const shown = (items as unknown[]).filter(fits);
-    if (shown.length > 0) description[name] = shown;
-  }
-  if (definitionAdds && !hidden.appearsIn(table.sql) && fits(table.sql)) description.sql = table.sql;
-  return room < 0 ? { ...description, truncated: true } : description;
+  const head = { name: table.name, kind: table.kind, without_rowid: isWithoutRowid(table) || undefined };
+  return fitDescription(head, lists, definitionAdds && !hidden.appearsIn(table.sql) ? table.sql : undefined, limits);
 }

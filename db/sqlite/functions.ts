@@ -1,5 +1,4 @@
 import type { DatabaseSync, SQLOutputValue } from "node:sqlite";
-import { exactLiteral } from "./change/literals.ts";
 
 type Scalar = (...values: SQLOutputValue[]) => number | bigint | string | null;
 
@@ -77,6 +76,20 @@ function addPercentiles(db: DatabaseSync): void {
   }
 }
 
+/** Unicode mode knows `\p{L}` and whole characters, but rejects loose escapes such as `\-` that people do write. */
+function compile(pattern: string): RegExp {
+  const strict = pattern.replace(
+    /\\(.)/gsu,
+    (escape, character: string) =>
+      /[a-z\d]/i.test(character) ? escape : `\\u{${character.codePointAt(0)!.toString(16)}}`,
+  );
+  try {
+    return new RegExp(strict, "su");
+  } catch {
+    return new RegExp(pattern, "s");
+  }
+}
+
 /** Adds what the sqlite3 shell has and Deno's SQLite lacks. Deterministic, so indexes and generated columns work. */
 export function addFunctions(db: DatabaseSync): void {
   const add = (name: string, length: number, scalar: Scalar): void =>
@@ -103,9 +116,10 @@ export function addFunctions(db: DatabaseSync): void {
   let last = { pattern: "", regexp: new RegExp("") };
   add("regexp", 2, (pattern, text) => {
     if (pattern === null || text === null) return null;
-    if (pattern !== last.pattern) last = { pattern: String(pattern), regexp: new RegExp(String(pattern), "s") };
+    if (pattern !== last.pattern) last = { pattern: String(pattern), regexp: compile(String(pattern)) };
     return BigInt(last.regexp.test(text instanceof Uint8Array ? new TextDecoder().decode(text) : String(text)));
   });
-  add("exact_literal", 2, (value, text) => exactLiteral(value!, text!));
+  add("is_negative_zero", 1, (value) => BigInt(Object.is(value, -0)));
+  add("is_unicode", 1, (text) => BigInt(!String(text).includes("\uFFFD")));
   addPercentiles(db);
 }

@@ -1,6 +1,7 @@
+import type { Access } from "../database.ts";
 import { didYouMean } from "../nearest.ts";
 import { Rejection } from "../rejection.ts";
-import { moduleOf, type Schema, storageOf, type Table } from "./schema.ts";
+import { moduleOf, type Schema, type Table } from "./schema.ts";
 import { columnDefinitions, fold, namesIn, wordsOf } from "./sql_text.ts";
 
 /** SQLite's own tables hold definitions, sizes and sampled values of every other table. */
@@ -8,33 +9,72 @@ export function isInternal(table: string): boolean {
   return /^(sqlite_|pragma_|dbstat$)/i.test(table);
 }
 
-/** What the `hide` setting names, and everything in the schema that is derived from it. */
+function misfit(setting: string, name: string, known: string[]): Rejection {
+  // Also after a rename while serving: what was meant to be hidden may now stand under another name.
+  return new Rejection(
+    "database_unavailable",
+    "The server's settings no longer fit the database. Ask the owner to run `doctor`.",
+    `${setting} names ${JSON.stringify(name)}, which is not in the database.${
+      didYouMean(name, known)
+    } Correct it in the config.`,
+  );
+}
+
+/** What `hide` names, everything in the schema that is derived from it, and whatever `only` leaves out. */
 export class Hidden {
   readonly #tables = new Set<string>();
   readonly #columns = new Map<string, Set<string>>();
+  /** Left out by `only`. Unlike what is hidden, these can be read through a view that `only` names. */
+  readonly #unlisted = new Set<string>();
   readonly any: boolean;
+  readonly hasOnly: boolean;
 
-  constructor(private readonly schema: Schema, names: string[]) {
-    this.any = names.length > 0;
-    for (const name of names) this.#add(name);
-    for (let grew = this.any; grew;) {
+  constructor(private readonly schema: Schema, { hide, only }: Access) {
+    this.hasOnly = only !== undefined;
+    this.any = hide.length > 0 || this.hasOnly;
+    for (const name of hide) this.#add(name);
+    for (let grew = hide.length > 0; grew;) {
       const derived = schema.tables.filter((table) => !this.hasTable(table.name) && this.#isDerived(table));
       for (const { name } of derived) this.#tables.add(fold(name));
       grew = derived.length > 0;
     }
+    if (!only) return;
+    const missing = only.find((name) => !schema.find(name));
+    if (missing !== undefined) throw misfit("only", missing, schema.tables.map(({ name }) => name));
+    const listed = new Set(only.map(fold));
+    for (const { name, kind, owner } of schema.tables) {
+      if (!listed.has(fold(kind === "shadow" ? owner!.name : name))) this.#unlisted.add(fold(name));
+    }
   }
 
   hasTable(table: string): boolean {
-    return this.any && this.#tables.has(fold(table));
+    return this.any && (this.#tables.has(fold(table)) || this.#unlisted.has(fold(table)));
+  }
+
+  /** The tables and views among these names that `only` leaves out. */
+  unlistedAmong(names: Set<string>): Table[] {
+    return [...names.intersection(this.#unlisted)].map((name) => this.schema.find(name)!);
   }
 
   hasColumn(table: string, column: string): boolean {
     return this.any && (this.hasTable(table) || this.#columns.get(fold(table))?.has(fold(column)) === true);
   }
 
-  /** Whether a read that SQLite reports could show something hidden. */
-  forbidsReading(table: string, column: string | null): boolean {
-    return this.hasColumn(table, column ?? "") || (this.any && isInternal(table));
+  /**
+   * Whether a read that SQLite reports could show something hidden. `names` are those in the agent's own SQL: if that
+   * names neither an unlisted table nor any unlisted view, it can have reached the table through a listed view only.
+   */
+  forbidsReading(table: string, column: string | null, names?: Set<string>): boolean {
+    if (!this.any) return false;
+    const name = fold(table);
+    if (isInternal(name) || this.#tables.has(name) || this.#columns.get(name)?.has(fold(column ?? ""))) return true;
+    if (!this.#unlisted.has(name)) return false;
+    return !names || this.unlistedAmong(names).some((other) => other.kind !== "table" || fold(other.name) === name);
+  }
+
+  /** Whether these names include a hidden column together with its table. */
+  hasColumnAmong(names: Set<string>): boolean {
+    return [...this.#columns].some(([table, columns]) => names.has(table) && !names.isDisjointFrom(columns));
   }
 
   hasAnyOf(table: string): boolean {
@@ -46,13 +86,17 @@ export class Hidden {
     if (!this.any) return false;
     const names = namesIn(sql);
     const allColumns = /(^| )(natural|(select|distinct|all|,|\.) \*)( |$)/.test(wordsOf(sql).join(" "));
-    return !names.isDisjointFrom(this.#tables) ||
-      [...this.#columns].some(([table, columns]) => names.has(table) && (allColumns || !names.isDisjointFrom(columns)));
+    return !names.isDisjointFrom(this.#tables) || !names.isDisjointFrom(this.#unlisted) || this.hasColumnAmong(names) ||
+      (allColumns && !names.isDisjointFrom(this.#columns));
   }
 
   /** Whether free text, such as an error from SQLite, holds a hidden name. */
   isNamedIn(text: string): boolean {
-    const names = [...this.#tables, ...[...this.#columns.values()].flatMap((columns) => [...columns])];
+    const names = [
+      ...this.#tables,
+      ...this.#unlisted,
+      ...[...this.#columns.values()].flatMap((columns) => [...columns]),
+    ];
     return names.some((name) => new RegExp(`(?<![a-z0-9])${RegExp.escape(name)}(?![a-z0-9])`).test(fold(text)));
   }
 
@@ -69,13 +113,7 @@ export class Hidden {
           ? [table.name, ...columnsOf(table).map((column) => `${table.name}.${column}`)]
           : [table.name]
       );
-      // Also after a rename while serving: what was meant to be hidden may now stand under another name.
-      throw new Rejection(
-        "database_unavailable",
-        "The server's settings no longer fit the database. Ask the owner to run `doctor`.",
-        `hide names ${JSON.stringify(name)}, which is no table or table.column there.` +
-          `${didYouMean(name, known)} Correct it in the config.`,
-      );
+      throw misfit("hide", name, known);
     }
     // A search, or a join inside a view, reaches every column at once.
     if (table.kind !== "table") return void this.#tables.add(fold(table.name));
@@ -90,14 +128,8 @@ export class Hidden {
   }
 
   #isDerived(table: Table): boolean {
-    const { name, kind, sql } = table;
-    if (kind === "shadow" || kind === "table") {
-      // SQLite cannot mark the shadow tables of a module that is not loaded, so go by their names.
-      const owner = this.schema.tables.find((other) =>
-        other.kind === "virtual" && fold(name).startsWith(`${fold(other.name)}_`) && this.hasTable(other.name)
-      );
-      return owner !== undefined && (kind === "shadow" || storageOf(owner) === "opaque");
-    }
+    const { name, kind, sql, owner } = table;
+    if (kind === "shadow" || kind === "table") return owner !== undefined && this.hasTable(owner.name);
     const names = [...namesIn(sql)];
     // FTS4 can take its columns from its content table without naming them.
     const copiesColumns = moduleOf(table) === "fts4" && names.some((other) => this.hasAnyOf(other));

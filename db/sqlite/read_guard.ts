@@ -15,22 +15,26 @@ const REPORTING =
 /** FTS asks for these in the middle of a search. */
 const NEEDED_BY_FTS = /^(data_version|page_size)$/i;
 
-export const READS_ONLY =
-  "This SQL may only read. To change data use insert_row, update_rows, delete_rows or drop_table.";
+export const READS_ONLY = "This SQL may only read. To change data use insert_rows or apply_changes.";
 const OTHER_PRAGMA = "Only a PRAGMA that describes the database may run, and none may be set. Try describe_table.";
-const OUT_OF_REACH = "The SQL reaches something that the owner keeps from agents. " +
+export const OUT_OF_REACH = "The SQL names something that is not there, or that the owner keeps from agents. " +
   "Name only what list_tables and describe_table show, and list columns instead of using *.";
 const OWN_TABLE_ONLY =
   "Without db:read, a predicate may read its own table only. Use plain values, or ask for db:read.";
 
-/** Runs `work`, which prepares `sql`, under the guard. With `onlyTable`, no other table may be read. */
-export function guardReads<T>(visible: VisibleSchema, sql: AgentSql, onlyTable: Table | undefined, work: () => T): T {
+export function judgePragma(name: string, argument: string | null): string | undefined {
+  return INSPECTING.test(name) || (REPORTING.test(name) && argument === null) ? undefined : OTHER_PRAGMA;
+}
+
+/** Judges the reads in an agent's SQL, and refuses all else. With `onlyTable`, no other table may be read. */
+export function readJudge(visible: VisibleSchema, sql: AgentSql, onlyTable?: Table): Judge {
   const { hidden, schema } = visible;
   const narrowed = hidden.any || onlyTable !== undefined;
   // SQLite does not tell the authorizer about the columns that these read.
   const unreported = narrowed &&
     sql.words.find((word, i, words) =>
-      word === "natural" || word === "using" || (word === "indexed" && words[i + 1] === "by") ||
+      word === "natural" || (word === "using" && words[i + 1] === "(") ||
+      (word === "indexed" && words[i + 1] === "by") ||
       (word === "explain" && i === 0)
     );
   if (unreported) {
@@ -39,8 +43,8 @@ export function guardReads<T>(visible: VisibleSchema, sql: AgentSql, onlyTable: 
     throw new Rejection("not_permitted", `${unreported.toUpperCase()} ${advice}`);
   }
 
-  const judge: Judge = ({ action, subject, detail, via }) => {
-    if (via !== null && hidden.hasTable(via)) return OUT_OF_REACH;
+  return ({ action, subject, detail, via }) => {
+    if (via !== null && hidden.forbidsReading(via, null, sql.names)) return OUT_OF_REACH;
     switch (action) {
       case constants.SQLITE_SELECT:
       case constants.SQLITE_RECURSIVE:
@@ -48,11 +52,10 @@ export function guardReads<T>(visible: VisibleSchema, sql: AgentSql, onlyTable: 
       case constants.SQLITE_FUNCTION:
         return /^(load_extension|fts3_tokenizer|optimize)$/i.test(detail ?? "") ? READS_ONLY : undefined;
       case constants.SQLITE_PRAGMA:
-        if (!INSPECTING.test(subject) && !(REPORTING.test(subject) && detail === null)) return OTHER_PRAGMA;
-        return narrowed && !NEEDED_BY_FTS.test(subject) ? OUT_OF_REACH : undefined;
+        return judgePragma(subject, detail) ?? (narrowed && !NEEDED_BY_FTS.test(subject) ? OUT_OF_REACH : undefined);
       case constants.SQLITE_READ:
         if (!narrowed) return undefined;
-        if (hidden.forbidsReading(subject, detail)) return OUT_OF_REACH;
+        if (hidden.forbidsReading(subject, detail, sql.names)) return OUT_OF_REACH;
         return onlyTable && fold(subject) !== fold(onlyTable.name) && (schema.find(subject) || isInternal(subject))
           ? OWN_TABLE_ONLY
           : undefined;
@@ -60,5 +63,9 @@ export function guardReads<T>(visible: VisibleSchema, sql: AgentSql, onlyTable: 
         return READS_ONLY;
     }
   };
-  return visible.connection.judged(judge, work);
+}
+
+/** Runs `work`, which prepares `sql`, under `readJudge`. */
+export function guardReads<T>(visible: VisibleSchema, sql: AgentSql, onlyTable: Table | undefined, work: () => T): T {
+  return visible.connection.judged(readJudge(visible, sql, onlyTable), work);
 }

@@ -5,8 +5,9 @@ export interface Table {
   name: string;
   /** A shadow table is where a virtual table keeps its data. */
   kind: "table" | "view" | "virtual" | "shadow";
-  withoutRowid: boolean;
   sql: string;
+  /** The virtual table whose storage this is. For a module that is not loaded, the name is all there is to go by. */
+  owner?: Table;
 }
 
 export interface Column {
@@ -35,48 +36,55 @@ export interface ForeignKey {
   onUpdate: string;
 }
 
-/** The whole schema as it stood when this was made, without SQLite's own tables. */
+const SHADOWS: Record<string, RegExp> = {
+  fts3: /^(content|segments|segdir|docsize|stat)$/,
+  fts4: /^(content|segments|segdir|docsize|stat)$/,
+  fts5: /^(content|data|idx|docsize|config)$/,
+  rtree: /^(node|parent|rowid)$/,
+  rtree_i32: /^(node|parent|rowid)$/,
+};
+const WITHOUT_STORAGE = /^(fts5vocab|fts4aux|fts3tokenize|dbstat)$/;
+
+/** The whole schema as it stood when this was made, without SQLite's own tables. No one object can break it. */
 export class Schema {
   /** In the order they were created. */
   readonly definitions: Definition[];
-  readonly #tables = new Map<string, Table>();
+  readonly tables: Table[];
+  readonly #byName: Map<string, Table>;
+  readonly #attached: Map<string, Definition[]>;
   readonly #columns = new Map<Table, Column[]>();
-  #foreignKeys?: ForeignKey[];
+  readonly #keys = new Map<Table, ForeignKey[]>();
 
   constructor(private readonly connection: Connection) {
     this.definitions = connection.records(`
       SELECT type, name, tbl_name AS 'table', sql FROM main.sqlite_schema
       WHERE sql IS NOT NULL AND substr(name, 1, 7) <> 'sqlite_' ORDER BY rowid`);
-    const sqlOf = new Map(
-      this.definitions.filter(({ type }) => type !== "trigger").map(({ name, sql }) => [name, sql]),
-    );
-    type Listed = { name: string; type: Table["kind"]; wr: number };
-    for (const { name, type, wr } of connection.records<Listed>("PRAGMA main.table_list")) {
-      const sql = sqlOf.get(name);
-      if (sql) this.#tables.set(fold(name), { name, kind: type, withoutRowid: wr === 1, sql });
+    const isAttached = ({ type }: Definition): boolean => type === "index" || type === "trigger";
+    this.#attached = Map.groupBy(this.definitions.filter(isAttached), ({ table }) => fold(table));
+    this.tables = this.definitions.filter((item) => !isAttached(item)).map(({ type, name, sql }) => ({
+      name,
+      kind: type === "view" ? "view" : /^CREATE VIRTUAL/i.test(sql) ? "virtual" : "table",
+      sql,
+    }));
+    this.#byName = new Map(this.tables.map((table) => [fold(table.name), table]));
+    for (const table of this.tables) {
+      if (table.kind === "table") this.#findOwner(table);
+      // A virtual table prepares statements of its own when it is first used, which must not happen under a guard.
+      if (table.kind === "virtual") this.#connect(table);
     }
-    // SQLite goes by the name alone, but an index over another table has no content table of its own.
-    for (const index of this.tables.filter((table) => storageOf(table) === "index")) {
-      const lookalike = this.find(`${index.name}_content`);
-      if (lookalike?.kind === "shadow") lookalike.kind = "table";
-    }
-  }
-
-  get tables(): Table[] {
-    return [...this.#tables.values()];
   }
 
   find(name: string): Table | undefined {
-    return this.#tables.get(fold(name));
+    return this.#byName.get(fold(name));
   }
 
   /** The table's own indexes and triggers. */
-  attachedTo(table: Table): Definition[] {
-    return this.definitions.filter((item) => /index|trigger/.test(item.type) && fold(item.table) === fold(table.name));
+  attachedTo(table: string): Definition[] {
+    return this.#attached.get(fold(table)) ?? [];
   }
 
-  triggersOn(tables: string[]): Definition[] {
-    return this.definitions.filter(({ type, table }) => type === "trigger" && tables.map(fold).includes(fold(table)));
+  triggersOn(table: string): Definition[] {
+    return this.attachedTo(table).filter(({ type }) => type === "trigger");
   }
 
   columns(table: Table): Column[] {
@@ -91,28 +99,60 @@ export class Schema {
   }
 
   get foreignKeys(): ForeignKey[] {
+    return this.tables.flatMap((table) => this.foreignKeysOf(table));
+  }
+
+  foreignKeysOf(table: Table): ForeignKey[] {
+    if (table.kind !== "table" || !/references/i.test(table.sql)) return [];
+    if (this.#keys.has(table)) return this.#keys.get(table)!;
     type Link = { id: number; table: string; from: string; to: string | null; on_delete: string; on_update: string };
-    return this.#foreignKeys ??= this.tables.filter(({ kind }) => kind === "table").flatMap(({ name }) => {
-      const links = this.connection.records<Link>("SELECT * FROM pragma_foreign_key_list(?, 'main')", name);
-      return [...Map.groupBy(links, ({ id }) => id).values()].map((parts) => {
-        const first = parts[0]!;
-        const parent = this.find(first.table);
-        return {
-          table: name,
-          columns: parts.map(({ from }) => from),
-          parent: parent?.name ?? first.table,
-          parentColumns: first.to === null ? parent ? this.primaryKey(parent) : [] : parts.map(({ to }) => to!),
-          onDelete: first.on_delete,
-          onUpdate: first.on_update,
-        };
-      });
+    const links = this.connection.records<Link>("SELECT * FROM pragma_foreign_key_list(?, 'main')", table.name);
+    const keys = [...Map.groupBy(links, ({ id }) => id).values()].map((parts) => {
+      const first = parts[0]!;
+      const parent = this.find(first.table);
+      const implied = (): string[] => parent?.kind === "table" ? this.primaryKey(parent) : [];
+      return {
+        table: table.name,
+        columns: parts.map(({ from }) => from),
+        parent: parent?.name ?? first.table,
+        parentColumns: first.to === null ? implied() : parts.map(({ to }) => to!),
+        onDelete: first.on_delete,
+        onUpdate: first.on_update,
+      };
     });
+    this.#keys.set(table, keys);
+    return keys;
+  }
+
+  #connect(table: Table): void {
+    try {
+      this.columns(table);
+    } catch { /* Its module is not loaded. Whoever uses the table will hear of that. */ }
+  }
+
+  #findOwner(table: Table): void {
+    for (const { index } of table.name.matchAll(/_/g)) {
+      const owner = this.find(table.name.slice(0, index));
+      if (owner?.kind !== "virtual") continue;
+      const [module, suffix] = [moduleOf(owner)!, fold(table.name.slice(index + 1))];
+      if (!Object.hasOwn(SHADOWS, module)) table.owner = WITHOUT_STORAGE.test(module) ? undefined : owner;
+      // An index over another table has no content table of its own, so one of that name is an ordinary table.
+      else if (SHADOWS[module]!.test(suffix) && !(suffix === "content" && storageOf(owner) === "index")) {
+        Object.assign(table, { kind: "shadow", owner });
+      }
+    }
   }
 }
 
-/** REPLACE as a conflict rule, not the function. It removes rows without telling the authorizer or any trigger. */
-export function usesReplace(sql: string): boolean {
-  return wordsOf(sql).some((word, i, words) => word === "replace" && words[i + 1] !== "(");
+export function isWithoutRowid({ kind, sql }: Table): boolean {
+  if (kind === "view" || kind === "virtual" || !/without/i.test(sql)) return false;
+  const words = wordsOf(sql);
+  return words.includes("without", words.lastIndexOf(")"));
+}
+
+/** Whether SQL has this conflict rule. REPLACE removes rows without telling the authorizer or any trigger. */
+export function usesRule(sql: string, rule: "replace" | "ignore"): boolean {
+  return fold(sql).includes(rule) && wordsOf(sql).some((word, i, words) => word === rule && words[i + 1] !== "(");
 }
 
 /** The module of a virtual table, folded. */
@@ -125,7 +165,7 @@ export function moduleOf({ kind, sql }: Table): string | undefined {
 /** A virtual table holds its rows, or indexes those of another table, or cannot give them back. */
 export function storageOf(table: Table): "rows" | "index" | "opaque" {
   if (table.kind !== "virtual") return "rows";
-  if (!/^(fts[345]|rtree(_i32)?)$/.test(moduleOf(table) ?? "")) return "opaque";
+  if (!Object.hasOwn(SHADOWS, moduleOf(table) ?? "")) return "opaque";
   const words = wordsOf(table.sql);
   const content = words.findIndex((word, i) => word === "content" && words[i + 1] === "=");
   return content === -1 ? "rows" : /^(''|""|,|\))$/.test(words[content + 2]!) ? "opaque" : "index";

@@ -1,8 +1,8 @@
 /** The shape of SQL text: its tokens, its end, its parameters. What it may do is for the authorizer to say. */
-import type { SQLInputValue } from "node:sqlite";
-import type { Value } from "./process/protocol.ts";
+import type { Words } from "../change/computed.ts";
+import type { Value } from "../database.ts";
 import { invalid } from "../rejection.ts";
-import { fromJson } from "./values.ts";
+import { fromJson, type Stored } from "../values.ts";
 
 /** Splits where SQLite does: space, comment, the four kinds of quote, parameter, word, any other character. */
 const TOKEN =
@@ -26,7 +26,7 @@ export function fold(name: string): string {
   return name.replace(/[A-Z]+/g, (letters) => letters.toLowerCase());
 }
 
-function unquote(token: string): string {
+export function unquote(token: string): string {
   const quote = token[0]!;
   if (token.length < 2 || !"'\"`[".includes(quote)) return token;
   return quote === "[" ? token.slice(1, -1) : token.slice(1, -1).replaceAll(quote + quote, quote);
@@ -40,6 +40,16 @@ export function wordsOf(sql: string): string[] {
 /** Everything in `sql` that could be a name, folded. */
 export function namesIn(sql: string): Set<string> {
   return new Set(wordsOf(sql).map(unquote));
+}
+
+/** For `ComputedColumns`. A parameter stands as its value where that matters: NULL, or the word "now". */
+export function plainWords(sql: string, values: Stored[] = []): Words {
+  return wordsOf(sql).map((word) => {
+    const value = word[0] === "?" ? values[Number(word.slice(1)) - 1] : undefined;
+    if (value === null) return "null";
+    if (word === '"now"' || (typeof value === "string" && value.length === 3 && fold(value) === "now")) return "'now'";
+    return word[0] === "'" ? word : unquote(word);
+  });
 }
 
 /** The column definitions of a CREATE TABLE by folded name, each as the names that it mentions. */
@@ -60,7 +70,9 @@ export interface AgentSql {
   /** The same with "names" requoted, so that a mistyped one fails instead of becoming a string. */
   strict: string;
   words: string[];
-  values: SQLInputValue[];
+  /** Everything in it that could be a name, folded. */
+  names: Set<string>;
+  values: Stored[];
 }
 
 function tokensOf(sql: string): string[] {
@@ -88,11 +100,13 @@ function bind(tokens: string[], params: Value[]): AgentSql {
   if (count !== params.length) {
     invalid(`The SQL has ${count} parameter(s) but params has ${params.length}. Give one value for each, in order.`);
   }
+  const words = tokens.filter(isMeaningful).map(fold);
   return {
     text: numbered.join(""),
     strict: numbered.map((token) => /^"./s.test(token) ? ` ${quoteName(unquote(token))} ` : token).join(""),
-    words: tokens.filter(isMeaningful).map(fold),
-    values: params.map(fromJson),
+    words,
+    names: new Set(words.map(unquote)),
+    values: params.map((value) => fromJson(value)),
   };
 }
 
@@ -100,8 +114,12 @@ export function parseStatement(sql: string, params: Value[]): AgentSql {
   const all = tokensOf(sql);
   const isContent = (token: string): boolean => isMeaningful(token) && token !== ";";
   const tokens = all.slice(all.findIndex(isContent), all.findLastIndex(isContent) + 1);
-  if (tokens.length === 0) invalid("The SQL holds no statement. Send one SELECT.");
-  if (tokens.includes(";")) invalid("The SQL holds more than one statement. Send them one at a time.");
+  if (tokens.length === 0) invalid("The SQL holds no statement. Send one.");
+  // A trigger's body has semicolons of its own, and ends with the first END that follows one.
+  const words = tokens.filter(isMeaningful).map(fold);
+  const isTrigger = words[0] === "create" && words.slice(1, 3).includes("trigger");
+  const end = isTrigger ? words.findIndex((word, i) => word === "end" && words[i - 1] === ";") : 0;
+  if (end !== -1 && words.includes(";", end)) invalid("The SQL holds more than one statement. Send each by itself.");
   return bind(tokens, params);
 }
 

@@ -37,8 +37,12 @@ testBoth("an update goes the same way, and its approval does not cover other val
   const asked = await agent.ask("update_rows", { table: "u", set: { name: "Al" }, where: "id = ?", params: [1] });
   assert.equal(asked.summary, "Update 1 row in u (set name). Copy kept 7 days. Where (params not shown) id = ?");
   await world.approve(asked);
-  assert.match((await world.unchanged(() => asked.retry({ set: { name: "Mal" } }))).code, /^confirmation_(pend|requ)/);
-  assert.equal((await asked.retry()).value.updated, 1);
+  assert.equal((await world.unchanged(() => asked.retry({ set: { name: "Mal" } }))).code, "confirmation_required");
+  // The newer request has withdrawn the older one, approved though it was.
+  const again = await world.unchanged(asked.retry);
+  assert.match(again.text, /^confirmation_required: .*replaced it with a newer request/);
+  await world.approve(again);
+  assert.equal((await asked.retry({ action_attestation_id: again.attestation })).value.updated, 1);
   assert.deepEqual(world.column("SELECT name FROM u"), ["Al", "Bo", "Cy"]);
 });
 

@@ -11,6 +11,10 @@ const CALLS = {
   update_rows: [{ table: "u", set: { name: "Di" }, where: "id = 1" }, "db:delete"],
   delete_rows: [{ table: "u", where: "id = 1" }, "db:delete"],
   drop_table: [{ table: "u" }, "db:delete"],
+  insert_rows: [{ table: "u", columns: ["name"], rows: [["Di"]] }, "db:write"],
+  apply_changes: [{ statements: [{ sql: "DELETE FROM u" }], reason: "Tidy" }, "db:delete"],
+  list_changes: [{}, "db:read"],
+  undo: [{ undo_id: "undo_0" }, "db:delete"],
 };
 
 testBoth("with no token, every tool answers with a link and reveals nothing", async (world) => {
@@ -39,7 +43,8 @@ testBoth("a granted agent reads and writes, and each call is attributed to it", 
   const first = await world.agent(ALL, { agent: "analyst" });
   const second = await world.agent(["db:read"], { agent: "reporter" });
   assert.deepEqual(await first.rows("SELECT name FROM u"), [["Ada"], ["Bo"], ["Cy"]]);
-  assert.deepEqual(await first.ok("insert_row", { table: "u", data: { name: "Di" } }), { inserted: 1, id: 4 });
+  const { undo_id, ...added } = await first.ok("insert_row", { table: "u", data: { name: "Di" } });
+  assert.deepEqual([added, undo_id.slice(0, 5)], [{ inserted: 1, id: 4, key: { id: 4 } }, "undo_"]);
   assert.deepEqual(await second.rows("SELECT count(*) FROM u"), [[4]]);
   const allowed = world.records().filter(({ event, verdict }) => event === "call" && verdict === "allowed");
   assert.deepEqual(allowed.map(({ agent, tool, scope, summary }) => [agent, tool, scope, summary]), [

@@ -5,7 +5,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const PROGRAM = { executable: Deno.execPath(), entry: new URL("../../main.ts", import.meta.url).href };
 /** Whatever the developer has exported must not steer a test to a real account or database. */
-export const ENV = { NO_COLOR: "1", AGENTADMIT_CONFIG: "", AGENTADMIT_API_KEY: "", DEMO_DB_PATH: "", DEMO_USER_ID: "" };
+export const ENV = {
+  NO_COLOR: "1",
+  AGENTADMIT_CONFIG: "",
+  AGENTADMIT_API_KEY: "",
+  DEMO_DB_PATH: "",
+  DEMO_USER_ID: "",
+  PGPASSWORD: "",
+};
 
 export async function run(command, args, options = {}) {
   const { code, stdout, stderr } = await new Deno.Command(command, {

@@ -1,32 +1,28 @@
 // A throwaway folder with a real database, a config, an authority and a human, for one test.
 import assert from "node:assert/strict";
-import { DatabaseSync } from "node:sqlite";
+import { Client as ModernClient } from "@modelcontextprotocol/client";
 import { Client } from "@modelcontextprotocol/sdk/client";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
-import { InMemoryTransport } from "@modelcontextprotocol/sdk/inMemory.js";
+import { InMemoryTransport } from "@modelcontextprotocol/server";
+import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import { registerScopes } from "../../auth/hosted/management.ts";
 import { Service } from "../../auth/hosted/service.ts";
-import { Enrolment } from "../../auth/web/pages/enrol.ts";
 import { Store } from "../../auth/store/store.ts";
-import { Site } from "../../auth/web/site.ts";
-import { loadConfig } from "../../config.ts";
-import { SupervisorClient } from "../../db/sqlite/process/client.ts";
-import { assemble, openDatabase } from "../../tools/cli/assemble.ts";
+import { loadConfig, onlySource } from "../../config.ts";
+import { SupervisorClient } from "../../db/open.ts";
+import { childEnvironment } from "../../db/runtime/program.ts";
+import { assemble, loopbackPages, openSource } from "../../tools/cli/assemble.ts";
 import { launchArguments, needsOf } from "../../tools/cli/launch.ts";
 import { createServer } from "../../tools/mcp/server.ts";
 import { Agent } from "./agent.ts";
+import { ENGINES, Sqlite } from "./engines.ts";
 import { FakeService } from "./fake_service.ts";
 import { Passkey } from "./passkey.ts";
 import { ENV, PROGRAM, task } from "./process.ts";
 
 export const ALL = ["db:read", "db:write", "db:delete"];
+export const WITH_SCHEMA = [...ALL, "db:schema"];
 export const ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n";
-export const SHOP = `
-  CREATE TABLE u(id INTEGER PRIMARY KEY, name TEXT, email TEXT);
-  INSERT INTO u VALUES (1,'Ada','a@x.test'),(2,'Bo',NULL),(3,'Cy',NULL);
-  CREATE TABLE o(id INTEGER PRIMARY KEY, uid INTEGER REFERENCES u(id) ON DELETE CASCADE, name TEXT);
-  INSERT INTO o VALUES (10,1,'kettle'),(11,1,'lamp'),(12,2,'mug');
-  CREATE TABLE secret(token TEXT); INSERT INTO secret VALUES ('s1');`;
 
 export class World extends AsyncDisposableStack {
   passkey = new Passkey();
@@ -36,53 +32,62 @@ export class World extends AsyncDisposableStack {
   constructor(within) {
     super();
     this.folder = Deno.realPathSync(Deno.makeTempDirSync({ dir: within, prefix: "my shop " }));
-    this.database = `${this.folder}/data.db`;
     this.configFile = `${this.folder}/agentadmit.yaml`;
     this.stateDir = `${this.folder}/state`;
     this.defer(() => Deno.removeSync(this.folder, { recursive: true }));
   }
 
   /** `sql` is added to the `base` schema, and `settings` to the config. */
-  static async create({ authority = "local", base = SHOP, sql = "", settings = {}, prepared = true, within } = {}) {
+  static async create(options = {}) {
+    const { engine = Sqlite, authority = "local", settings = {}, prepared = true, within } = options;
     const world = new World(within);
-    world.exec(base + sql);
+    world.engine = await engine.create(world, options);
+    world.database = world.engine.database;
     if (authority === "hosted") world.service = world.adopt(new FakeService(), (service) => service.close());
     world.configure(settings);
     if (prepared && world.service) await registerScopes(new Service((await world.config()).account));
-    else if (prepared) await world.#enrol();
+    else if (prepared) await world.enrol(world.passkey);
     return world;
   }
 
   configure(settings) {
     const { service } = this;
     const account = service && { app_id: service.appId, api_key: service.apiKey, agentadmit_api_url: service.url };
-    Deno.writeTextFileSync(this.configFile, JSON.stringify({ database: "data.db", ...account, ...settings }));
-  }
-
-  config() {
-    return loadConfig({ folder: this.folder });
-  }
-
-  async #enrol() {
-    using store = new Store(this.stateDir);
-    const enrolment = new Enrolment(store, store.state.setting("user"));
-    const site = new Site(enrolment.routes, { port: 0, warn: assert.fail });
-    await this.passkey.enrol(site.link(enrolment.path));
-    await site.close();
-  }
-
-  /** A server in this process, with its real keeper and engine, and an agent that has no token yet. */
-  async connect({ name = "test agent", capabilities = {} } = {}) {
-    const config = await this.config();
-    const database = this.adopt(new SupervisorClient(PROGRAM), (database) => database.close());
-    const { realPath } = await openDatabase(database, config, {});
-    const store = this.use(new Store(config.stateDir));
-    const service = this.use(
-      await assemble(database, store, { ...config, database: realPath }, (line) => this.log += line),
+    Deno.writeTextFileSync(
+      this.configFile,
+      JSON.stringify({ ...!settings.sources && this.engine.settings, ...account, ...settings }),
     );
+  }
+
+  config(source) {
+    return loadConfig({ folder: this.folder, source });
+  }
+
+  /** After the first, the world's own passkey vouches for each. */
+  async enrol(passkey, person = "owner") {
+    using store = new Store(this.stateDir);
+    await using site = loopbackPages({ port: 0 }, store, assert.fail);
+    const link = await site.link(`/enroll/${store.enrolments.open(person, store.state.setting("user"))}`);
+    if (/One more step/.test(await passkey.enrol(link))) await this.passkey.approve(link);
+    return passkey;
+  }
+
+  /**
+   * A server in this process, with its real supervisor and workers, and an agent that has no token yet.
+   * With `modern` the client is of the second generation, and speaks 2026-07-28.
+   */
+  async connect({ name = "test agent", capabilities = {}, source: which, modern } = {}) {
+    const config = await this.config(which);
+    const source = onlySource(config);
+    const warn = (line) => this.log += line;
+    const supervisor = this.use(new SupervisorClient(PROGRAM, childEnvironment()));
+    const { database } = this.use(await openSource(config, source, { supervisor }));
+    const store = this.use(new Store(config.stateDir));
+    const pages = this.use(loopbackPages(config, store, warn));
+    const { gate } = this.use(await assemble({ config, source, database, store, pages, warn }));
     const [near, far] = InMemoryTransport.createLinkedPair();
-    await createServer(service).connect(far);
-    return await this.#agentOn(near, name, capabilities);
+    serveStdio(({ era }) => createServer(gate, era), { transport: far });
+    return Object.assign(await this.#agentOn(near, name, capabilities, modern), { gate });
   }
 
   /** The command line that `connect` prints. */
@@ -108,8 +113,11 @@ export class World extends AsyncDisposableStack {
     return Object.assign(agent, { pid: transport.pid });
   }
 
-  async #agentOn(transport, name, capabilities) {
-    const client = this.adopt(new Client({ name, version: "1" }, { capabilities }), (client) => client.close());
+  async #agentOn(transport, name, capabilities, modern) {
+    const client = modern
+      ? new ModernClient({ name, version: "1" }, { capabilities, versionNegotiation: { mode: { pin: "2026-07-28" } } })
+      : new Client({ name, version: "1" }, { capabilities });
+    this.defer(() => client.close());
     await client.connect(transport);
     // From here on the client checks each result against its tool's output schema.
     await client.listTools();
@@ -159,58 +167,39 @@ export class World extends AsyncDisposableStack {
 
   records() {
     using store = new Store(this.stateDir);
-    return [...store.audit.lines()].map((line) => JSON.parse(line));
+    return [...store.audit.pages()].flat().map((line) => JSON.parse(line));
   }
 
   /** The owner's own application. */
   open() {
-    return new DatabaseSync(this.database, { timeout: 5000, enableDoubleQuotedStringLiterals: true });
+    return this.engine.open();
   }
 
   exec(sql) {
-    using db = this.open();
-    db.exec(sql);
+    return this.engine.exec(sql);
   }
 
   column(sql) {
-    using db = this.open();
-    return db.prepare(sql).all().map((row) => Object.values(row)[0]);
+    return this.engine.column(sql);
   }
 
-  /** Every definition, and every row with its row id, types and bytes. */
   dump() {
-    using db = this.open();
-    const all = (sql, ...params) => db.prepare(sql).all(...params);
-    const quote = (name) => `"${name.replaceAll('"', '""')}"`;
-    const tables = all("SELECT name, wr FROM pragma_table_list WHERE schema = 'main' AND type IN ('table', 'virtual')")
-      .filter(({ name }) => !name.endsWith("_schema"));
-    const rows = tables.map(({ name, wr }) => {
-      const cells = all("SELECT name FROM pragma_table_info(?)", name).map((column) => quote(column.name))
-        .map((cell) => `iif(typeof(${cell}) = 'text', 'T' || hex(${cell}), quote(${cell}))`);
-      const key = wr || name === "sqlite_sequence" ? "''" : "_rowid_";
-      return [
-        name,
-        all(`SELECT concat_ws('|', ${key}, ${cells}) AS row FROM ${quote(name)}`).map(({ row }) => row).sort(),
-      ];
-    });
-    return {
-      schema: all("SELECT sql FROM sqlite_schema").map(({ sql }) => sql).sort(),
-      rows: Object.fromEntries(rows),
-    };
+    return this.engine.dump();
   }
 
   /** Fails if `work` leaves the database different. */
   async unchanged(work) {
-    const before = this.dump();
+    const before = await this.dump();
     const result = await work();
-    assert.deepEqual(this.dump(), before);
+    assert.deepEqual(await this.dump(), before);
     return result;
   }
 }
 
 /** One test with a world of its own. */
 export function test(name, options, body) {
-  Deno.test(name, async (context) => {
+  const skip = body && (options.skip || options.engine?.skip);
+  Deno.test(skip ? `${name} (skipped: ${skip})` : name, { ignore: Boolean(skip) }, async (context) => {
     await using world = await World.create(body ? options : {});
     await (body ?? options)(world, context);
   });
@@ -219,5 +208,13 @@ export function test(name, options, body) {
 export function testBoth(name, options, body) {
   for (const authority of ["local", "hosted"]) {
     test(`${authority}: ${name}`, { ...body && options, authority }, body ?? options);
+  }
+}
+
+/** One test for each engine. `options` may be a function of the engine, and the body may await all that the world does. */
+export function contract(name, options, body) {
+  for (const engine of ENGINES) {
+    const own = body ? typeof options === "function" ? options(engine) : options : {};
+    test(`${engine.engine}: ${name}`, { ...own, engine }, body ?? options);
   }
 }

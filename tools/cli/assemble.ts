@@ -1,62 +1,116 @@
-/** Puts the database, the authority and the gate together as a config says. */
-import type { Authority } from "../../auth/authority.ts";
+/** Puts a database, an authority and a gate together for each source, as a config says. */
+import type { Authority, Subject } from "../../auth/authority.ts";
 import { Gate } from "../../auth/gate.ts";
+import type { Pages } from "../../auth/local/authority.ts";
+import { notifier } from "../../auth/notify.ts";
 import { STATE_APPLICATION_ID } from "../../auth/store/state.ts";
 import type { Store } from "../../auth/store/store.ts";
-import type { Config } from "../../config.ts";
-import type { SupervisorClient } from "../../db/sqlite/process/client.ts";
-import type { Ready, Setup } from "../../db/sqlite/process/protocol.ts";
-import { seed } from "../../db/sqlite/seed.ts";
-import type { ToolContext } from "../tool.ts";
+import { Site } from "../../auth/web/site.ts";
+import type { Config, Source } from "../../config.ts";
+import type { Database } from "../../db/database.ts";
+import { type Location, openDatabase, type Opened, type OpenOptions, seedDatabase } from "../../db/open.ts";
 
 const SWEEP_EVERY_MS = 10 * 60_000;
 
 type Warn = (message: string) => void;
 
-export interface Service extends AsyncDisposable {
-  gate: Gate;
-  bench: ToolContext;
+export function locationOf(config: Config, { database, passwordFile }: Source): Location {
+  try {
+    return {
+      database,
+      password: passwordFile ? Deno.readTextFileSync(passwordFile).replace(/^\uFEFF|[\r\n]+$/g, "") : config.password,
+    };
+  } catch (error) {
+    throw new Error(`Cannot read password_file: ${(error as Error).message}.`);
+  }
 }
 
-/** Rejects with a message for the owner. */
-export async function openDatabase(
-  database: SupervisorClient,
+/** Rejects with a message for the owner. It has read every file that it needs once it resolves. */
+export async function openSource(
   config: Config,
-  probes: Setup["probes"],
-): Promise<Ready> {
-  if (config.isDemo) seed(config.database);
+  source: Source,
+  how: Pick<OpenOptions, "supervisor" | "probes"> = {},
+): Promise<Opened> {
+  const location = locationOf(config, source);
+  if (source.isDemo) await seedDatabase(location);
   const { query_seconds: seconds, max_rows: maxRows, max_bytes: maxBytes } = config.limits;
-  const setup = { path: config.database, hide: config.hide, seconds, maxRows, maxBytes, probes };
-  const answer = await database.open({ ...setup, forbiddenApplicationId: STATE_APPLICATION_ID });
-  if (answer.ok) return answer.value;
-  throw new Error(answer.message);
+  const { scopes, only, hide } = source;
+  const limits = { seconds, maxRows, maxBytes };
+  return await openDatabase({
+    ...location,
+    limits,
+    access: { scopes, only, hide },
+    forbiddenApplicationId: STATE_APPLICATION_ID,
+    ...how,
+  });
 }
 
 export function userOf(config: Config, store: Store): string {
   return config.user ?? store.state.setting("user");
 }
 
-/** Only the one that is chosen is loaded, so there is nothing to fall back to. */
-async function authorityFor(config: Config, store: Store, warn: Warn): Promise<Authority> {
-  const owner = { user: userOf(config, store), database: config.database };
-  if (config.account) {
-    const { HostedAuthority } = await import("../../auth/hosted/authority.ts");
-    return new HostedAuthority(config.account, store, owner);
-  }
-  const { LocalAuthority } = await import("../../auth/local/authority.ts");
-  return new LocalAuthority(store, owner, { port: config.port, warn });
+/** Passkeys that were made for a service's host name work nowhere else, so links lead there. */
+export function servicePages({ http: { url } }: Config): Pages | undefined {
+  if (!url || new URL(url).hostname === "localhost") return undefined;
+  return { rp: new URL(url).hostname, link: (path) => Promise.resolve(new URL(path, url).href) };
 }
 
-/** `config.database` is the real path, to which grants are bound. */
-export async function assemble(database: SupervisorClient, store: Store, config: Config, warn: Warn): Promise<Service> {
-  const authority = await authorityFor(config, store, warn);
-  const settings = { database: config.database, confirmWaitSeconds: config.limits.confirm_wait_seconds };
-  const gate = new Gate(authority, store, settings, warn);
+/** The pages that a server on stdio serves itself. */
+export function loopbackPages(config: Config, store: Store, warn: Warn): Site {
+  const appAt = async (origin: string) =>
+    (await import("../../auth/web/app.ts")).createApp({ store, origin, shared: false, warn });
+  return new Site(appAt, { port: config.port, warn });
+}
+
+/** Only the one that is chosen is loaded, so there is nothing to fall back to. */
+async function authorityFor(config: Config, store: Store, subject: Subject, pages: Pages): Promise<Authority> {
+  if (config.account) {
+    return new (await import("../../auth/hosted/authority.ts")).HostedAuthority(config.account, store, subject);
+  }
+  return new (await import("../../auth/local/authority.ts")).LocalAuthority(store, subject, pages);
+}
+
+/** Disposing of it waits until every call is answered and recorded. */
+export async function assemble(
+  { config, source, database, store, pages, warn }: {
+    config: Config;
+    source: Source;
+    database: Database;
+    store: Store;
+    pages: Pages;
+    warn: Warn;
+  },
+): Promise<{ gate: Gate } & AsyncDisposable> {
+  const { name, scopes, approvers, approvals, only, hide } = source;
+  const subject = {
+    user: userOf(config, store),
+    database: database.name,
+    engine: database.engine,
+    source: name,
+    scopes,
+    approvers,
+    approvals,
+  };
+  const authority = await authorityFor(config, store, subject, pages);
+  const { limits: { max_bytes: maxBytes, confirm_wait_seconds: confirmWaitSeconds }, undo } = config;
+  const notify = notifier(config.notify.url, warn);
+  const gate = new Gate({
+    database,
+    authority,
+    store,
+    subject,
+    only,
+    hide,
+    undo,
+    maxBytes,
+    confirmWaitSeconds,
+    notify,
+    warn,
+  });
   store.sweep();
   const sweeper = setInterval(() => store.sweep(), SWEEP_EVERY_MS);
   return {
     gate,
-    bench: { undo: config.undo, run: (job, { signal, hooks }) => database.run(job, signal, hooks) },
     async [Symbol.asyncDispose]() {
       clearInterval(sweeper);
       await gate.drained();

@@ -4,15 +4,16 @@ import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import type { Config, Overrides } from "../../config.ts";
 import { didYouMean } from "../../db/nearest.ts";
-import type { Program } from "../../db/runtime/program.ts";
+import { type Program, readVariable } from "../../db/runtime/program.ts";
 import { NAME, VERSION } from "../mcp/identity.ts";
 import type { Invocation } from "./invocation.ts";
+import { NeedsPermission, WITHOUT_LOADER } from "./launch.ts";
 import { type Command, COMMANDS, COMMON_FLAGS } from "./table.ts";
 import { print, printTable, warn } from "./terminal.ts";
 
 function printHelp(name?: string): void {
   if (!name) {
-    print(`${NAME} ${VERSION}: an agent works on your SQLite database only as far as you allow.`, "");
+    print(`${NAME} ${VERSION}: an agent works on your database only as far as you allow.`, "");
     print(`Usage: ${NAME} COMMAND, or in a checkout: deno task COMMAND`, "");
     printTable(Object.entries(COMMANDS).map(([name, { about }]) => [`  ${name}`, about]));
     return print("", "COMMAND --help lists a command's flags. --version prints the version.");
@@ -65,17 +66,26 @@ async function dispatch(program: Program, words: string[], load: (from: Override
   if (flags.version) return print(`${NAME} ${VERSION}`);
 
   const locate = (path: string): string => resolve(callersFolder(program), path);
-  const variable = (name: string): string | undefined => Deno.env.get(name)?.trim() || undefined;
+  const variable = (name: string): string | undefined => readVariable(name)?.trim() || undefined;
   const [file, database] = [flags.config ?? variable("AGENTADMIT_CONFIG"), flags.db ?? variable("DEMO_DB_PATH")];
   const overrides = {
     folder: flags.dir ? locate(flags.dir) : Deno.cwd(),
     file: file && locate(file),
-    database: database && locate(database),
+    database: database && (database.includes("://") ? database : locate(database)),
+    source: flags.source,
+    password: readVariable("PGPASSWORD"),
     apiKey: variable("AGENTADMIT_API_KEY"),
     user: variable("DEMO_USER_ID"),
   };
   const { run } = await command.load();
   await run({ program, words, operands, flags, overrides, locate, config: () => load(overrides) });
+}
+
+/** A task's permissions are fixed before the config is known. A process that may start Deno can make up for that. */
+async function relaunch({ executable }: Program, args: string[]): Promise<number> {
+  const child = new Deno.Command(executable, { args, env: WITHOUT_LOADER }).spawn();
+  for (const signal of ["SIGINT", "SIGTERM"] as const) Deno.addSignalListener(signal, () => child.kill(signal));
+  return (await child.status).code;
 }
 
 export async function runCommand(
@@ -90,6 +100,8 @@ export async function runCommand(
   } catch (error) {
     // The reader has all that it wants, as with `| head`.
     if (error instanceof Deno.errors.BrokenPipe) return 0;
+    const mayRun = Deno.permissions.querySync({ name: "run", command: program.executable }).state === "granted";
+    if (error instanceof NeedsPermission && mayRun && program.entry) return await relaunch(program, error.args);
     warn(...(error as Error).message.split("\n"));
     return 1;
   }

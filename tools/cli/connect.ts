@@ -1,5 +1,9 @@
+import { basename, dirname } from "node:path";
 import { Store } from "../../auth/store/store.ts";
+import type { Config, Source } from "../../config.ts";
+import { isPostgresUrl, nameOfUrl } from "../../db/open.ts";
 import { writeStdout } from "../../db/runtime/lines.ts";
+import { servicePages } from "./assemble.ts";
 import type { Invocation } from "./invocation.ts";
 import { launchArguments, needsOf, serveWords, shellLine } from "./launch.ts";
 import { print, warn } from "./terminal.ts";
@@ -7,35 +11,78 @@ import { trialStart } from "./trial_start.ts";
 
 const SERVER = "demo-database";
 
-export async function run(invocation: Invocation): Promise<void> {
-  const { program, overrides, flags } = invocation;
-  const config = await invocation.config();
-  // A client hides a server's errors, so find them here.
-  await trialStart(invocation, config);
-  const env = overrides.user ? { DEMO_USER_ID: overrides.user } : undefined;
-  const entry = {
-    command: program.executable,
-    args: launchArguments(program, needsOf(config), serveWords(overrides)),
-    env,
-  };
-  const printJson = (value: object): void => writeStdout(JSON.stringify(value, null, 2) + "\n");
+type Entry = { command: string; args: string[]; env?: Record<string, string> } | { type: "http"; url: string };
 
-  if (flags.json) printJson({ mcpServers: { [SERVER]: entry } });
-  else {
-    const variables = env ? ["--env", `DEMO_USER_ID=${env.DEMO_USER_ID}`] : [];
-    print(
-      "Claude Code:",
-      "",
-      shellLine(["claude", "mcp", "add", SERVER, ...variables, "--", entry.command, ...entry.args]),
-    );
-    print("", "Claude Desktop (claude_desktop_config.json) and Cursor (.cursor/mcp.json):", "");
-    printJson({ mcpServers: { [SERVER]: entry } });
-    print("", "VS Code (.vscode/mcp.json):", "");
-    printJson({ servers: { [SERVER]: { type: "stdio", ...entry } } });
+/** A client keeps one entry for each name, so a database that is named on the command line gets a name of its own. */
+function nameFor({ overrides }: Invocation, { name, database }: Source): string {
+  const given = overrides.database &&
+    basename(isPostgresUrl(database) ? nameOfUrl(database) : database).replace(/\.\w+$/, "");
+  const config = overrides.file && basename(overrides.file).replace(/\.ya?ml$|^agentadmit/g, "");
+  const suffix = (name || given || config || "").toLowerCase().replace(/[^a-z\d_]+/g, "-").replace(/^-|-$/g, "");
+  return suffix ? `${SERVER}-${suffix}` : SERVER;
+}
+
+async function stdioEntry(invocation: Invocation, config: Config, source: Source): Promise<Entry> {
+  const { program } = invocation;
+  const overrides = { ...invocation.overrides, source: source.name || undefined };
+  const own = { ...config, sources: [source] };
+  // A client hides a server's errors, so find them here.
+  await trialStart({ ...invocation, overrides }, own);
+  const isInline = overrides.database !== undefined && isPostgresUrl(source.database) &&
+    new URL(source.database).password !== "";
+  const env = {
+    ...overrides.user && { DEMO_USER_ID: overrides.user },
+    ...overrides.apiKey && { AGENTADMIT_API_KEY: "PASTE_YOUR_API_KEY" },
+    ...isPostgresUrl(source.database) && !source.passwordFile && (config.password || isInline) &&
+      { PGPASSWORD: "PASTE_YOUR_PASSWORD" },
+  };
+  const args = launchArguments(program, needsOf(own), serveWords(overrides));
+  return { command: program.executable, args, env: Object.keys(env).length > 0 ? env : undefined };
+}
+
+function commandLines(name: string, entry: Entry): [claude: string, codex: string] {
+  const variables = "url" in entry ? [] : Object.entries(entry.env ?? {}).flatMap((pair) => ["--env", pair.join("=")]);
+  const [claude, codex] = "url" in entry
+    ? [["--transport", "http", entry.url], ["--url", entry.url]]
+    : [0, 1].map(() => [...variables, "--", entry.command, ...entry.args]);
+  return [
+    shellLine(["claude", "mcp", "add", name, "--scope", "user", ...claude!]),
+    shellLine(["codex", "mcp", "add", name, ...codex!]),
+  ];
+}
+
+export async function run(invocation: Invocation): Promise<void> {
+  const { flags, program } = invocation;
+  const config = await invocation.config();
+  const url = config.http.url;
+  const entries: [string, Entry][] = [];
+  for (const source of config.sources) {
+    const entry: Entry = url
+      ? { type: "http", url: new URL(source.name ? `/mcp/${source.name}` : "/mcp", url).href }
+      : await stdioEntry(invocation, config, source);
+    entries.push([nameFor(invocation, source), entry]);
   }
-  if (overrides.apiKey) warn("", "The entry holds no secret. Set AGENTADMIT_API_KEY in the client's environment too.");
+  const printJson = (value: object): void => writeStdout(JSON.stringify(value, null, 2) + "\n");
+  if (flags.json) printJson({ mcpServers: Object.fromEntries(entries) });
+  else {
+    const lines = entries.map(([name, entry]) => commandLines(name, entry));
+    print("Claude Code:", "", ...lines.map(([claude]) => claude), "", "Codex:", "", ...lines.map(([, codex]) => codex));
+    print("", "Claude Desktop (claude_desktop_config.json) and Cursor (.cursor/mcp.json):", "");
+    printJson({ mcpServers: Object.fromEntries(entries) });
+    print("", "VS Code (.vscode/mcp.json):", "");
+    printJson({ servers: Object.fromEntries(entries.map(([name, entry]) => [name, { type: "stdio", ...entry }])) });
+    if (!url) {
+      warn(
+        "",
+        `The entry names the Deno in ${dirname(program.executable)}. If an upgrade moves it, run \`connect\` again.`,
+      );
+    }
+  }
+  if (JSON.stringify(entries).includes("PASTE_YOUR_")) {
+    warn("", "The entry holds no secret. Put yours in place of PASTE_YOUR_….");
+  }
   using store = new Store(config.stateDir);
-  if (!config.account && store.passkeys.list().length === 0) {
+  if (!config.account && store.passkeys.list(servicePages(config)?.rp ?? "localhost").length === 0) {
     warn("", "You have no passkey here yet. Run `enroll` next.");
   }
 }

@@ -1,20 +1,28 @@
-import { OwnerConsole } from "../../auth/web/console/routes.ts";
-import { approvalRoutes } from "../../auth/web/app.ts";
+import { randomId } from "../../auth/digest.ts";
 import { Store } from "../../auth/store/store.ts";
+import { createApp } from "../../auth/web/app.ts";
+import { ownerConsole } from "../../auth/web/console/routes.ts";
 import { Site } from "../../auth/web/site.ts";
 import type { Invocation } from "./invocation.ts";
+import { connectedConfig } from "./launch.ts";
 import { controlsFor } from "./owner.ts";
 import { print, warn } from "./terminal.ts";
 
 export async function run(invocation: Invocation): Promise<void> {
-  const config = await invocation.config();
+  const config = await connectedConfig(invocation);
   using store = new Store(config.stateDir);
   store.sweep();
-  const owner = new OwnerConsole(store, controlsFor(invocation, config, store));
-  const site = new Site({ ...owner.routes, ...approvalRoutes(store) }, { port: config.port, warn });
+  const secret = randomId("");
+  await using site = new Site(
+    (origin) =>
+      createApp(
+        { store, origin, shared: false, warn },
+        (web) => [ownerConsole(web, controlsFor(config, store), secret)],
+      ),
+    { port: config.port, warn },
+  );
   const stopped = new Promise<void>((stop) => Deno.addSignalListener("SIGINT", stop));
   warn("Open this link in your browser. It works once. Never give it to an agent. Ctrl+C closes the console.");
-  print(site.link(owner.path));
+  print(await site.link(`/console/${secret}`));
   await stopped;
-  await site.close();
 }

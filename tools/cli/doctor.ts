@@ -4,20 +4,13 @@ import { stateFile } from "../../auth/store/state.ts";
 import { Store } from "../../auth/store/store.ts";
 import { counted } from "../../auth/text.ts";
 import type { Config } from "../../config.ts";
-import { userOf } from "./assemble.ts";
+import { examine, isPostgresUrl, nameOfUrl } from "../../db/open.ts";
+import { servicePages, userOf } from "./assemble.ts";
 import type { Invocation } from "./invocation.ts";
+import { connectedConfig, NeedsPermission } from "./launch.ts";
 import { serviceFor } from "./owner.ts";
 import { print } from "./terminal.ts";
 import { type Permissions, trialStart } from "./trial_start.ts";
-
-/** The oldest that has been tested. */
-const MINIMUM_DENO = "2.9";
-
-function checkDeno(): string {
-  const { deno } = Deno.version;
-  if (deno.localeCompare(MINIMUM_DENO, "en", { numeric: true }) >= 0) return deno;
-  throw new Error(`${deno} is older than ${MINIMUM_DENO}. Run \`deno upgrade\`.`);
-}
 
 async function checkState({ stateDir }: Config): Promise<string> {
   using store = new Store(stateDir);
@@ -25,20 +18,31 @@ async function checkState({ stateDir }: Config): Promise<string> {
   if (Deno.build.os !== "windows" && Deno.statSync(path).mode! & 0o077) {
     throw new Error(`Other users can open ${path}. Run \`chmod 600\` on it.`);
   }
-  const finding = await verifyChain(store.audit.lines());
+  const finding = await verifyChain(store.audit.pages());
   if (finding.ok) return `${path}, with an intact chain of ${counted(finding.head.seq, "record")}`;
   throw new Error(`${finding.problem} Keep ${path} as evidence, and set a new state_dir.`);
 }
 
-async function checkAuthority(invocation: Invocation, config: Config): Promise<string> {
+async function checkAuthority(config: Config): Promise<string> {
   using store = new Store(config.stateDir);
   if (config.account) {
-    await checkAccount(serviceFor(invocation, config), userOf(config, store));
+    await checkAccount(serviceFor(config), userOf(config, store));
     return `hosted; ${config.account.apiUrl} accepts the API key`;
   }
-  const { length } = store.passkeys.list();
-  if (length > 0) return `local, with ${counted(length, "passkey")}`;
-  throw new Error("It is local and has no passkey, so nothing can be granted. Run `enroll`.");
+  const rp = servicePages(config)?.rp ?? "localhost";
+  const passkeys = store.passkeys.list(rp);
+  if (passkeys.length === 0) {
+    throw new Error(`It is local and has no passkey for ${rp}, so nothing can be granted. Run \`enroll\`.`);
+  }
+  for (const { name, approvers, approvals } of config.sources) {
+    const people = new Set(
+      passkeys.map(({ person }) => person).filter((person) => approvers?.includes(person) ?? true),
+    );
+    if (people.size >= approvals) continue;
+    const needs = `${name || "A change"} needs ${counted(approvals, "approval")}`;
+    throw new Error(`${needs}, and ${people.size} of those who may approve are enrolled. Run \`enroll --name NAME\`.`);
+  }
+  return `local, with ${counted(passkeys.length, "passkey")}`;
 }
 
 export async function run(invocation: Invocation): Promise<void> {
@@ -54,18 +58,25 @@ export async function run(invocation: Invocation): Promise<void> {
   let config: Config | undefined;
   let permissions: Permissions | undefined;
 
-  await check("Deno", checkDeno);
+  // If it has to start again with more permissions, it must not have printed anything yet.
+  await connectedConfig(invocation).catch((error) => error instanceof NeedsPermission && Promise.reject(error));
+  await check("Deno", () => Deno.version.deno);
   await check("config", async () => {
     config = await invocation.config();
     return config.hasFile ? config.file : `the defaults, as there is no ${config.file}`;
   });
   if (config) {
-    await check("database", async () => {
-      permissions = await trialStart(invocation, config!);
-      return config!.database;
-    });
+    for (const source of config.sources) {
+      await check("database", async () => {
+        const { name, database } = source;
+        const overrides = { ...invocation.overrides, source: name || undefined };
+        permissions = await trialStart({ ...invocation, overrides }, { ...config!, sources: [source] });
+        await examine(database);
+        return `${name && `${name}: `}${isPostgresUrl(database) ? nameOfUrl(database) : database}`;
+      });
+    }
     await check("state", () => checkState(config!));
-    await check("authority", () => checkAuthority(invocation, config!));
+    await check("authority", () => checkAuthority(config!));
   }
   if (permissions) {
     print("", "Started as `connect` prints it, each process keeps its open files and pipes, and these permissions:");

@@ -1,18 +1,17 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { requestOwnerLink } from "../../auth/hosted/management.ts";
 import type { Service } from "../../auth/hosted/service.ts";
-import { Enrolment } from "../../auth/web/pages/enrol.ts";
+import { ENROLMENT_MINUTES } from "../../auth/store/enrolments.ts";
 import { Store } from "../../auth/store/store.ts";
-import { Site } from "../../auth/web/site.ts";
-import { userOf } from "./assemble.ts";
+import { type Config, PERSON } from "../../config.ts";
+import { loopbackPages, servicePages, userOf } from "./assemble.ts";
 import type { Invocation } from "./invocation.ts";
+import { connectedConfig } from "./launch.ts";
 import { serviceFor } from "./owner.ts";
 import { print, warn } from "./terminal.ts";
 
-const MINUTES = 10;
-
 async function enrolHosted(service: Service, { confirmations, grants }: Store): Promise<void> {
-  const waiting = confirmations.waiting().find(({ connection }) => grants.byId(connection)?.authority === "hosted");
+  const waiting = confirmations.open().find(({ connection }) => grants.byId(connection)?.authority === "hosted");
   if (!waiting) {
     throw new Error(
       "No confirmation is waiting. With the hosted service you enrol a passkey on your first one: " +
@@ -27,20 +26,33 @@ async function enrolHosted(service: Service, { confirmations, grants }: Store): 
   print(link);
 }
 
-async function enrolLocal(store: Store, user: string, port: number): Promise<void> {
-  const enrolment = new Enrolment(store, user);
-  const site = new Site(enrolment.routes, { port, warn });
-  warn(`Open this link in your browser within ${MINUTES} minutes. It works once. Never give it to an agent.`);
-  print(site.link(enrolment.path));
-  const passkey = await Promise.race([enrolment.done, sleep(MINUTES * 60_000)]);
-  await site.close();
-  if (!passkey) throw new Error("The link expired unused. Run `enroll` again.");
-  warn(`Enrolled the passkey ${passkey.fingerprint}. \`connect\` shows how to add an agent.`);
+async function enrolLocal(config: Config, store: Store, person: string): Promise<void> {
+  if (!PERSON.test(person)) throw new Error("--name takes one word of letters and digits, which may hold . _ @ or -.");
+  const { enrolments } = store;
+  await using site = loopbackPages(config, store, warn);
+  const service = servicePages(config);
+  const secret = enrolments.open(person, userOf(config, store));
+  // Ctrl+C takes the link back, wherever it is served.
+  for (const signal of ["SIGINT", "SIGTERM"] as const) Deno.addSignalListener(signal, () => enrolments.close(secret));
+  warn(
+    `${
+      person === "owner" ? "Open" : `Have ${person} open`
+    } this link within ${ENROLMENT_MINUTES} minutes. It works once. Never give it to an agent.`,
+  );
+  if (service) warn("It is a page of the service, so `serve --http` must be running.");
+  print(await (service ?? site).link(`/enroll/${secret}`));
+  for (;; await sleep(100)) {
+    const { passkey, expiresAt } = enrolments.bySecret(secret)!;
+    if (passkey) return warn(`Enrolled the passkey ${passkey} for ${person}. \`connect\` shows how to add an agent.`);
+    if (expiresAt <= Date.now()) throw new Error("The link was not used, and no longer works. Run `enroll` again.");
+  }
 }
 
 export async function run(invocation: Invocation): Promise<void> {
-  const config = await invocation.config();
+  const config = await connectedConfig(invocation);
+  const { name } = invocation.flags;
   using store = new Store(config.stateDir);
-  if (config.account) await enrolHosted(serviceFor(invocation, config), store);
-  else await enrolLocal(store, userOf(config, store), config.port);
+  // Under the hosted service, a named person's passkey is for signing in to the console.
+  if (config.account && !name) await enrolHosted(serviceFor(config), store);
+  else await enrolLocal(config, store, name ?? "owner");
 }

@@ -7,10 +7,12 @@ import { print, printTable } from "./terminal.ts";
 export async function run({ config, flags }: Invocation): Promise<void> {
   const { stateDir } = await config();
   using store = new Store(stateDir);
-  const grants = flags.all ? store.grants.approved() : store.grants.live();
+  const grants = (flags.all ? store.grants.approved() : store.grants.live()).filter(({ source }) =>
+    source === (flags.source ?? source)
+  );
   if (grants.length === 0) return print(`No agent has access, according to ${stateDir}.`);
   printTable([
-    ["ID", "AGENT", "SCOPES", "STATUS", "UNTIL", "CALLS", "DATABASE"],
+    ["ID", "AGENT", "SCOPES", "STATUS", "UNTIL", "CALLS", "DATABASE", "SOURCE", "GRANTED BY"],
     ...grants.map((grant) => [
       grant.id,
       grant.agent,
@@ -19,6 +21,8 @@ export async function run({ config, flags }: Invocation): Promise<void> {
       grant.expiresAt === null ? "-" : utc(grant.expiresAt),
       grant.ceiling === null ? "-" : `${grant.calls} of ${grant.ceiling}`,
       grant.database,
+      grant.source || "-",
+      grant.person ?? "-",
     ]),
   ]);
 }

@@ -21,7 +21,9 @@ export async function run({ program, flags, locate }: Invocation): Promise<void>
   } else Deno.writeFileSync(bundle, Deno.readFileSync(source));
 
   // Where the config and the state will be is not known yet. `serve` gives all file access up before it listens.
-  const permissions = permissionFlags(program, { read: true, write: true, net: USUAL_HOSTS });
+  const permissions = permissionFlags(program, { read: true, write: true, net: USUAL_HOSTS })
+    // An upgrade can move Deno. Leave to run it is full access already, so naming its path would narrow nothing.
+    .map((flag) => flag.startsWith("--allow-run") ? "--allow-run" : flag);
   await deno("install", "--global", "--force", "--no-config", "--root", root, "--name", NAME, ...permissions, bundle);
   print(`Installed ${join(root, "bin", NAME)}. With that folder and deno on your PATH, run \`${NAME} enroll\`.`);
 }

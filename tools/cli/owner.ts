@@ -1,42 +1,64 @@
 /** What the owner can do both from a command and from the console. */
-import type { Controls } from "../../auth/web/console/routes.ts";
-import { standingOf } from "../../auth/store/grants.ts";
 import { revokeConnection } from "../../auth/hosted/management.ts";
 import { Service } from "../../auth/hosted/service.ts";
+import { findCopy, restore } from "../../auth/restore.ts";
+import { SCOPE_NAMES } from "../../auth/scopes.ts";
+import { standingOf } from "../../auth/store/grants.ts";
 import type { Store } from "../../auth/store/store.ts";
+import type { Copy } from "../../auth/store/undo_store.ts";
+import type { Controls } from "../../auth/web/console/routes.ts";
 import type { Config } from "../../config.ts";
-import { restore } from "../../db/sqlite/change/undo.ts";
-import type { Invocation } from "./invocation.ts";
-import { demand, hostsOf, USUAL_HOSTS } from "./launch.ts";
+import { isPostgresUrl, nameOfUrl, type Opened } from "../../db/open.ts";
+import { openSource } from "./assemble.ts";
 
-export function serviceFor({ program, words }: Invocation, config: Config): Service {
-  if (!config.account) {
-    throw new Error(
-      `This needs the hosted service, and ${config.file} has no app_id and api_key. ` +
-        "Copy agentadmit.example.yaml there and paste yours. The local authority needs no registration.",
-    );
-  }
-  demand(program, { read: true, write: true, net: [...new Set([...hostsOf(config), ...USUAL_HOSTS])] }, words);
-  return new Service(config.account);
+/** The owner waits for a restore, however large. */
+const RESTORE_SECONDS = 3600;
+
+export function serviceFor(config: Config): Service {
+  if (config.account) return new Service(config.account);
+  throw new Error(
+    `This needs the hosted service, and ${config.file} has no app_id and api_key. ` +
+      "Copy agentadmit.example.yaml there and paste yours. The local authority needs no registration.",
+  );
 }
 
-export function controlsFor(invocation: Invocation, config: Config, store: Store): Controls {
+/** A copy names its SQLite file. For PostgreSQL the way in is the login of a source for the same database. */
+function openFor(config: Config, copy: Copy): Promise<Opened> {
+  const file = { name: "", database: copy.database, isDemo: false, hide: [], scopes: SCOPE_NAMES, approvals: 1 };
+  const source = !isPostgresUrl(copy.database)
+    ? file
+    : config.sources.find(({ database }) => isPostgresUrl(database) && nameOfUrl(database) === copy.database);
+  if (!source) {
+    throw new Error(
+      `${config.file} has no source for ${copy.database}. Name its config with --config, or its URL with --db.`,
+    );
+  }
+  return openSource({ ...config, limits: { ...config.limits, query_seconds: RESTORE_SECONDS } }, source);
+}
+
+/** `open` gives the database that a copy belongs to. */
+export function controlsFor(
+  config: Config,
+  store: Store,
+  open: (copy: Copy) => Promise<Opened> = (copy) => openFor(config, copy),
+): Controls {
   return {
-    async revoke(id) {
+    async revoke(id, by) {
       const grant = store.grants.byId(id);
       // The API key reaches every user of the app, so only a connection that was seen here is revoked from here.
       if (grant?.status !== "granted" && grant?.status !== "revoked") {
         throw new Error(`There is no grant ${JSON.stringify(id)}. \`grants\` lists them.`);
       }
-      if (grant.authority === "hosted") await revokeConnection(serviceFor(invocation, config), id);
-      store.grants.revoke(grant, "Revoked by the owner");
+      if (grant.authority === "hosted") await revokeConnection(serviceFor(config), id);
+      store.grants.revoke(grant, `Revoked by ${by ?? "the owner"}`, by);
       return standingOf(grant) === "revoked"
         ? `${id} was revoked already.`
         : `Revoked ${id}. The next call from ${grant.agent} is refused.`;
     },
-    restore(id) {
-      const { database, summary } = store.copies.restore(id, restore);
-      return `Restored ${id} to ${database}, which undoes: ${summary}`;
+    async restore(id, options) {
+      const copy = findCopy(store, id);
+      await using opened = await open(copy);
+      return await restore(store, opened.database, copy, { ...options, undo: config.undo });
     },
   };
 }

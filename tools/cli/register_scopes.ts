@@ -1,10 +1,11 @@
 import { registerScopes } from "../../auth/hosted/management.ts";
 import { CONFIRMED_SCOPE, SCOPE_NAMES } from "../../auth/scopes.ts";
 import type { Invocation } from "./invocation.ts";
+import { connectedConfig } from "./launch.ts";
 import { serviceFor } from "./owner.ts";
 import { print } from "./terminal.ts";
 
 export async function run(invocation: Invocation): Promise<void> {
-  await registerScopes(serviceFor(invocation, await invocation.config()));
+  await registerScopes(serviceFor(await connectedConfig(invocation)));
   print(`Registered ${SCOPE_NAMES.join(", ")}. Each use of ${CONFIRMED_SCOPE} needs a confirmation.`);
 }

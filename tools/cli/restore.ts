@@ -1,7 +1,9 @@
+import { findCopy, InDoubt } from "../../auth/restore.ts";
 import { Store } from "../../auth/store/store.ts";
 import { counted, utc } from "../../auth/text.ts";
-import { exportSql } from "../../db/sqlite/change/undo.ts";
+import { exportSql, isPostgresUrl } from "../../db/open.ts";
 import type { Invocation } from "./invocation.ts";
+import { connectedConfig } from "./launch.ts";
 import { controlsFor } from "./owner.ts";
 import { print, printStream, printTable } from "./terminal.ts";
 
@@ -10,19 +12,31 @@ export async function run(invocation: Invocation): Promise<void> {
   if (flags.sql && flags.purge) throw new Error("Give --sql or --purge, not both.");
   if (!id && (flags.sql || flags.purge)) throw new Error("Name the copy, as in `restore ID`. `restore` lists them.");
   const config = await invocation.config();
+  if (config.sources.some(({ database }) => isPostgresUrl(database))) await connectedConfig(invocation);
   using store = new Store(config.stateDir);
   store.sweep();
   const { copies } = store;
 
   if (id && flags.purge) {
-    const doomed = id === "all" ? copies.list() : [copies.byId(id)];
-    copies.purge(doomed);
-    return print(`Erased ${counted(doomed.length, "copy", "copies")}.`);
+    return print(
+      `Erased ${counted(copies.purge(id === "all" ? undefined : findCopy(store, id).id), "copy", "copies")}.`,
+    );
   }
-  if (id && flags.sql) return printStream(exportSql({ ...copies.byId(id), parts: () => copies.parts(id) }));
-  if (id) return print(controlsFor(invocation, config, store).restore(id));
-
-  const kept = copies.list();
+  if (id && flags.sql) {
+    const copy = findCopy(store, id);
+    return printStream(await exportSql(copy.database, copies.contentOf(copy)));
+  }
+  if (id) {
+    return print(
+      await controlsFor(config, store).restore(id, { accept: Boolean(flags.accept) }).catch((error) => {
+        if (!(error instanceof InDoubt)) throw error;
+        throw new Error(
+          `${error.message}\nNothing was changed. If it is the same row, run \`restore ${id} --accept\`.`,
+        );
+      }),
+    );
+  }
+  const kept = copies.list().filter(({ source }) => source === (flags.source ?? source));
   if (kept.length === 0) return print(`No rows are kept in ${config.stateDir}.`);
   printTable([
     ["ID", "STATUS", "KEPT UNTIL", "AGENT", "DATABASE", "CHANGE"],

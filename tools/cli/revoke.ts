@@ -1,12 +1,13 @@
 import { Store } from "../../auth/store/store.ts";
 import type { Invocation } from "./invocation.ts";
+import { connectedConfig } from "./launch.ts";
 import { controlsFor } from "./owner.ts";
 import { print } from "./terminal.ts";
 
 export async function run(invocation: Invocation): Promise<void> {
   const [id] = invocation.operands;
   if (!id) throw new Error("Name the grant, as in `revoke ID`. `grants` lists them.");
-  const config = await invocation.config();
+  const config = await connectedConfig(invocation);
   using store = new Store(config.stateDir);
-  print(await controlsFor(invocation, config, store).revoke(id));
+  print(await controlsFor(config, store).revoke(id));
 }

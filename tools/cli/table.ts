@@ -12,7 +12,8 @@ export interface Command {
 
 export const COMMON_FLAGS = {
   "config FILE": "The settings. Default: agentadmit.yaml, if there is one",
-  "db FILE": "The SQLite database. Default: the one in the settings, or demo.db",
+  "db FILE": "The SQLite file or postgres:// URL. Default: the one in the settings, or demo.db",
+  "source NAME": "One of the `sources` in the settings",
   "dir FOLDER": "Where to look for agentadmit.yaml, demo.db and state/. Default: the current folder",
   "help": "Show this text",
 };
@@ -28,10 +29,14 @@ export const COMMANDS: Record<string, Command> = {
     flags: { json: "Print only the mcpServers JSON" },
     load: () => import("./connect.ts"),
   },
-  "enroll": { about: "Print a link on which you create a passkey", load: () => import("./enroll.ts") },
+  "enroll": {
+    about: "Print a link on which a person creates a passkey",
+    flags: { "name NAME": "Whose it is. Default: owner" },
+    load: () => import("./enroll.ts"),
+  },
   "passkeys": {
-    about: "List your passkeys, remove one, or reset them all and revoke every local grant",
-    operands: ["[remove FINGERPRINT | reset]", 2],
+    about: "List the passkeys, remove one or all of one person's, or reset them all and revoke every local grant",
+    operands: ["[remove FINGERPRINT | remove NAME | reset]", 2],
     load: () => import("./passkeys.ts"),
   },
   "grants": {
@@ -47,6 +52,7 @@ export const COMMANDS: Record<string, Command> = {
     flags: {
       "agent NAME": "Only this agent, by its whole name or its grant id",
       "tool NAME": "Only this tool",
+      "table NAME": "Only calls that name or change this table",
       "verdict CODE": "Only allowed, refused, or one refusal code",
       "since TIME": "From this time on: 2026-01-31, 2026-01-31T09:00 (UTC), or an age such as 90m, 2h, 7d",
       "until TIME": "Before this time",
@@ -57,10 +63,11 @@ export const COMMANDS: Record<string, Command> = {
     load: () => import("./audit.ts"),
   },
   "restore": {
-    about: "List the kept copies of removed and overwritten rows, or put one back",
+    about: "List the changes that have a kept copy, or undo one",
     operands: ["[ID]", 1],
     flags: {
       sql: "Print the copy as SQL and change nothing",
+      accept: "Go ahead although a row may have been replaced by another under the same key",
       purge: "Erase the copy, or with the ID `all` every copy",
     },
     load: () => import("./restore.ts"),

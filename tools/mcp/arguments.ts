@@ -1,14 +1,17 @@
 import * as z from "zod";
-import type { Call } from "../../auth/call.ts";
+import type { Call, Caller } from "../../auth/call.ts";
 import { type Refusal, refuse } from "../../auth/refusal.ts";
 import { brief } from "../../auth/text.ts";
-import { didYouMean } from "../../db/nearest.ts";
-import type { Tool, ToolContext } from "../tool.ts";
+import { didYouMean } from "../../db/database.ts";
+import type { Tool } from "../tool.ts";
 
-export const CREDENTIALS = {
-  agentadmit_token: z.string().max(8192).optional().describe("Omit to ask the human for access"),
-  action_attestation_id: z.string().max(120).optional(),
-};
+const ATTESTATION = { action_attestation_id: z.string().max(120).optional() };
+const TOKEN = { agentadmit_token: z.string().max(8192).optional().describe("Omit to ask the human for access") };
+
+/** The arguments that every tool takes. */
+export function credentialsOf(tokenIn: Caller["tokenIn"]): Record<string, z.core.$ZodType> {
+  return tokenIn === "arguments" ? { ...TOKEN, ...ATTESTATION } : ATTESTATION;
+}
 
 function invalid(message: string): Refusal {
   return refuse("invalid_arguments", `${message} Correct the call and send it again.`);
@@ -18,9 +21,9 @@ function invalid(message: string): Refusal {
 export function readArguments(
   tool: Tool,
   given: Record<string, unknown>,
-  bench: ToolContext,
-): Pick<Call, "token" | "attestation" | "action"> {
-  const fields: Record<string, z.core.$ZodType> = { ...CREDENTIALS, ...tool.input };
+  tokenIn: Caller["tokenIn"],
+): Pick<Call, "attestation" | "action"> & Pick<Caller, "token"> {
+  const fields: Record<string, z.core.$ZodType> = { ...credentialsOf(tokenIn), ...tool.input };
   const values: Record<string, unknown> = {};
   let refusal: Refusal | undefined;
   const unknown = Object.keys(given).find((name) => !Object.hasOwn(fields, name));
@@ -33,12 +36,15 @@ export function readArguments(
     const value = given[name] === null || given[name] === "" ? undefined : given[name];
     const { data, error } = z.safeParse(field, value);
     const problem = error && (value === undefined ? "It is missing or empty" : error.issues[0]!.message);
-    if (problem) refusal ??= invalid(`${name}: ${problem.replace(/\.$/, "")}.`);
+    const where = error?.issues[0]!.path.map((step) =>
+      typeof step === "number" ? `, item ${step + 1}` : `, ${String(step)}`
+    ).join("");
+    if (problem) refusal ??= invalid(`${name}${where}: ${brief(problem, 300).replace(/\.$/, "")}.`);
     values[name] = data;
   }
   const { agentadmit_token, action_attestation_id, ...args } = values;
   // Pasted values arrive with spaces and quotes around them.
   const [token, attestation] = [agentadmit_token, action_attestation_id]
     .map((value) => (value as string | undefined)?.trim().replace(/^["'`](.*)["'`]$/, "$1") || undefined);
-  return { token, attestation, action: refusal ?? tool.action(args, bench) };
+  return { token, attestation, action: refusal ?? tool.action(args) };
 }

@@ -1,15 +1,23 @@
 /** MCP on standard input and output. Unlike the SDK's transport, it bounds a message and answers a malformed one. */
 import { setTimeout as sleep } from "node:timers/promises";
+import {
+  isJSONRPCErrorResponse,
+  isJSONRPCNotification,
+  isJSONRPCRequest,
+  isJSONRPCResultResponse,
+  type JSONRPCMessage,
+  type Transport,
+} from "@modelcontextprotocol/server";
+import { serveStdio as serveConnection } from "@modelcontextprotocol/server/stdio";
+import type { Gate } from "../../auth/gate.ts";
 import { collectEvery } from "../../db/runtime/heap.ts";
 import { readLines, writeStdout } from "../../db/runtime/lines.ts";
-import type { Service } from "../cli/assemble.ts";
-import { createServer, type Transport } from "./server.ts";
+import { createServer, MAX_MESSAGE_LENGTH } from "./server.ts";
 
-const MAX_MESSAGE_LENGTH = 4_000_000;
 /** Calls that were piped in just before the end of input get this long to finish. */
 const GRACE_MS = 100;
 
-type Message = Parameters<Transport["send"]>[0];
+const KINDS = [isJSONRPCRequest, isJSONRPCNotification, isJSONRPCResultResponse, isJSONRPCErrorResponse];
 
 function send(message: object): void {
   try {
@@ -24,7 +32,7 @@ function reject(id: unknown, code: number, message: string): void {
   send({ jsonrpc: "2.0", id: typeof id === "string" || typeof id === "number" ? id : null, error: { code, message } });
 }
 
-function receive(deliver: (message: Message) => boolean, line: string, cut: boolean): void {
+function receive(deliver: (message: JSONRPCMessage) => void, line: string, cut: boolean): void {
   if (cut) {
     // Only the two ends of the line were kept. Clients put the id before the parameters or after them.
     const id = /^[^[]*?"id":\s*(\d+|"[\w-]*")(?=.*"params")|"id":\s*(\d+|"[\w-]*")[^{}]*\}\s*$/.exec(line);
@@ -39,29 +47,24 @@ function receive(deliver: (message: Message) => boolean, line: string, cut: bool
   } catch {
     return reject(null, -32700, "The line is not JSON. Send one JSON-RPC message on each line.");
   }
-  if (!deliver(message) && !message?.result && !message?.error) {
+  if (KINDS.some((isKind) => isKind(message))) deliver(message);
+  else if (!message?.result && !message?.error) {
     reject(message?.id, -32600, "The line is not one JSON-RPC 2.0 message.");
   }
 }
 
 /** Resolves when the input ends or the process is asked to stop, with every call under way cancelled. */
-export async function serveStdio(service: Service): Promise<void> {
+export async function serveStdio(gate: Gate): Promise<void> {
   const transport: Transport = {
     start: () => Promise.resolve(),
     send: (message) => Promise.resolve(send(message)),
     close: () => Promise.resolve(transport.onclose?.()),
   };
-  const server = createServer(service);
-  await server.connect(transport);
+  const server = serveConnection(({ era }) => createServer(gate, era), { transport });
   const worked = collectEvery(2000);
-  // The SDK reports a message that it cannot read to this handler, at once, and would leave its sender waiting.
-  let faults = 0;
-  server.onerror = () => faults++;
-  const deliver = (message: Message): boolean => {
-    const before = faults;
-    worked();
+  const deliver = (message: JSONRPCMessage): void => {
     transport.onmessage!(message);
-    return faults === before;
+    worked();
   };
   await Promise.race([
     readLines(Deno.stdin.readable, (line, cut) => receive(deliver, line, cut), MAX_MESSAGE_LENGTH),
@@ -71,7 +74,7 @@ export async function serveStdio(service: Service): Promise<void> {
   ]);
   // Each pause lets the SDK pass on what it holds: first the last requests, then their replies.
   await sleep(0);
-  await Promise.race([service.gate.drained(), sleep(GRACE_MS)]);
+  await Promise.race([gate.drained(), sleep(GRACE_MS)]);
   await sleep(0);
   await server.close();
 }

@@ -1,52 +1,46 @@
-// Runs in the browser. It only carries messages between the passkey and the server, which decides everything.
-const main = document.querySelector("main");
+// Runs in the browser, on the pages where a person enrols or decides.
+import { createPasskey, explain, main, request, session, showLocalTimes, sign, signIn } from "/page.js";
 
-async function post(step, body) {
-  const response = await fetch(`${location.pathname}/${step}`, { method: "POST", body: JSON.stringify(body) })
-    .catch(() =>
-      Promise.reject(new Error("The program behind this link has stopped. Open the request from `console`."))
-    );
-  if (!response.ok) throw new Error(await response.text());
-  return response;
+const here = location.pathname;
+const post = async (step, body) => (await request(`${here}/${step}`, body)).text();
+
+/** The same page, as the person who is signed in may see it. */
+async function reload() {
+  const page = await (await request(here + location.search)).text();
+  return new DOMParser().parseFromString(page, "text/html").querySelector("main").innerHTML;
 }
 
 const actions = {
-  async create(form) {
-    const options = await (await post("creation", form)).json();
-    const publicKey = PublicKeyCredential.parseCreationOptionsFromJSON(options);
-    return post("create", await navigator.credentials.create({ publicKey }));
-  },
-  async approve(form) {
-    const options = await (await post("options", form)).json();
-    const publicKey = PublicKeyCredential.parseRequestOptionsFromJSON(options);
-    return post("approve", await navigator.credentials.get({ publicKey }));
-  },
+  create: async (form) => post("create", await createPasskey(JSON.parse(await post("creation", form)))),
+  approve: async (form) => (await sign(here, form)).text(),
   decline: () => post("decline", {}),
+  withdraw: () => post("withdraw", {}),
+  signIn: () => signIn().then(reload),
 };
 
-function explain(error) {
-  if (!globalThis.PublicKeyCredential?.parseRequestOptionsFromJSON) {
-    return "This browser cannot use passkeys here. Open the link in a current Chrome, Edge, Firefox or Safari.";
-  }
-  return error instanceof DOMException
-    ? "The passkey was cancelled, failed or is not one enrolled here. Nothing was approved. You can try again."
-    : error.message;
+function show(markup) {
+  main.innerHTML = markup;
+  showLocalTimes(main);
+  main.focus();
 }
 
+// Enter in a field clicks the form's first button.
 main.addEventListener("submit", (event) => event.preventDefault());
 main.addEventListener("click", async ({ target }) => {
   const action = actions[target.dataset.action];
   if (!action) return;
-  const problem = document.getElementById("problem");
+  const problem = target.form.querySelector("[role=alert]");
   const form = new FormData(target.form);
   problem.textContent = "";
   target.disabled = true;
   try {
-    const response = await action({ ...Object.fromEntries(form), scopes: form.getAll("scopes") });
-    main.innerHTML = await response.text();
-    main.focus();
+    show(await action({ ...Object.fromEntries(form), scopes: form.getAll("scopes") }));
   } catch (error) {
     problem.textContent = explain(error);
     target.disabled = false;
+    target.focus();
   }
 });
+
+showLocalTimes(main);
+if (session.get() && main.querySelector("[data-sign-in]")) reload().then(show, () => {});

@@ -1,13 +1,15 @@
-import type { AuditLog } from "../../audit/log.ts";
+import { activity, ACTIVITY_RECORDS } from "../../audit/search.ts";
+import type { State } from "../../store/state.ts";
+import { counted } from "../../text.ts";
 import { type Html, html } from "../html.ts";
 
 const HOUR_MS = 3600_000;
 const HOURS = 24;
 
 /** One bar for each hour, refused calls stacked on allowed ones. */
-export function showActivity(audit: AuditLog): Html {
+export function showActivity(state: State): Html {
   const start = (Math.floor(Date.now() / HOUR_MS) - HOURS + 1) * HOUR_MS;
-  const hours = audit.activity(new Date(start));
+  const hours = activity(state, new Date(start));
   const total = (kind: "allowed" | "refused"): number => hours.reduce((sum, hour) => sum + hour[kind], 0);
   const peak = Math.max(1, ...hours.map(({ allowed, refused }) => allowed + refused));
   const bars = hours.map(({ hour, allowed, refused }) => {
@@ -24,7 +26,7 @@ export function showActivity(audit: AuditLog): Html {
     <svg viewBox="0 0 ${HOURS} ${peak}" preserveAspectRatio="none" role="img"
       aria-label="Calls by the hour">${bars}</svg>
     <p class="axis quiet">
-      <span>24 hours ago</span>
+      <span>24 hours ago, within the latest ${counted(ACTIVITY_RECORDS, "record")}</span>
       <span><span class="allowed">■</span> ${total("allowed")} allowed <span class="refused">■</span> ${total(
         "refused",
       )} refused</span>

@@ -1,93 +1,87 @@
-/** The owner's console. Its link is traded, once, for a session that only one browser tab holds. */
-import { setTimeout as sleep } from "node:timers/promises";
+/** The console: who did what to which database, and the way to put it back. */
+import { type Context, Hono } from "hono";
 import * as z from "zod";
-import { type Finding, verifyChain } from "../../audit/verify.ts";
+import { parseTime, search } from "../../audit/search.ts";
 import { randomId, sha256 } from "../../digest.ts";
-import type { Store } from "../../store/store.ts";
+import { InDoubt } from "../../restore.ts";
+import type { Web } from "../app.ts";
+import { html } from "../html.ts";
 import { page } from "../layout.ts";
-import { asset, Problem, type Routes } from "../site.ts";
-import script from "../assets/console.js" with { type: "text" };
-import { SHELL, showOverview, showTimeline } from "./view.ts";
+import { Problem } from "../problem.ts";
+import { bodyOf } from "../sign_in.ts";
+import { ChainWatch } from "./chain_watch.ts";
+import { SHELL, showChain, showOverview, showTimeline, TIMELINE_LENGTH } from "./view.ts";
 
-const CHECK_EVERY_MS = 10_000;
-const request = z.object({ id: z.string().catch(""), search: z.string().trim().catch("") }).catch({
-  id: "",
-  search: "",
+/** A search that finds too little in this time stops, and offers to go on from there. */
+const SEARCH_MS = 400;
+
+const text = z.string().trim().max(200).catch("");
+const request = z.object({
+  ...{ id: text, search: text, agent: text, tool: text, table: text, verdict: text, since: text, until: text },
+  accept: z.boolean().catch(false),
+  from: z.record(z.string(), z.int().min(0).optional()).catch({}),
 });
 
-/** Each returns a sentence on what it did, or throws the reason. */
+/** Each returns a sentence on what it did, or throws the reason. `by` is the person who is signed in. */
 export interface Controls {
-  revoke(grant: string): Promise<string>;
-  restore(copy: string): string;
+  revoke(grant: string, by?: string): Promise<string>;
+  restore(copy: string, options: { accept?: boolean; by?: string }): Promise<string>;
 }
 
-/** Lets other requests in while a long chain is checked. */
-async function* politely(lines: Iterable<string>): AsyncGenerator<string> {
-  let count = 0;
-  for (const line of lines) {
-    if (++count % 2000 === 0) await sleep(0);
-    yield line;
-  }
-}
-
-export class OwnerConsole {
-  readonly path = `/console/${randomId("")}`;
-  #session?: string;
-  #check?: { finding: Promise<Finding>; staleAt: number };
-  #finding?: Finding;
-
-  constructor(private readonly store: Store, private readonly controls: Controls) {}
-
-  get routes(): Routes {
-    const control = (act: (id: string) => string | Promise<string>): Routes[string] =>
-      this.#inSession(async ({ body }) => {
-        try {
-          return asset("plain", await act(request.parse(body).id));
-        } catch (error) {
-          throw new Problem(409, (error as Error).message);
-        }
-      });
-    return {
-      "GET /console.js": () => asset("javascript", script),
-      "GET /console/:id": () => page("Console", SHELL, "console"),
-      "POST /console/:id/open": ({ id }) => {
-        if (this.#session || sha256(`/console/${id}`) !== sha256(this.path)) throw this.#closed();
-        return asset("plain", this.#session = randomId(""));
-      },
-      "POST /console/:id/view": this.#inSession(async ({ body }) =>
-        Response.json({
-          overview: showOverview(this.store, await this.#chain()).markup,
-          timeline: showTimeline(this.store, request.parse(body).search).markup,
-        })
-      ),
-      "POST /console/:id/revoke": control((id) => this.controls.revoke(id)),
-      "POST /console/:id/restore": control((id) => this.controls.restore(id)),
-    };
-  }
-
-  #closed(): Problem {
-    return new Problem(403, "This link is unknown or was already used. Run `console` for a new one.");
-  }
-
-  #inSession(handler: Routes[string]): Routes[string] {
-    return (visit) => {
-      const presented = sha256(visit.headers.get("authorization") ?? "");
-      if (!this.#session || presented !== sha256(`Bearer ${this.#session}`)) throw this.#closed();
-      return handler(visit);
-    };
-  }
-
-  /** The latest finding. A long chain is checked in the background, for at most a tenth of the time. */
-  async #chain(): Promise<Finding | undefined> {
-    if (!this.#check || this.#check.staleAt < Date.now()) {
-      const started = Date.now();
-      const check = this.#check = { finding: verifyChain(politely(this.store.audit.lines())), staleAt: Infinity };
-      check.finding.catch((error): Finding => ({ ok: false, problem: error.message })).then((finding) => {
-        this.#finding = finding;
-        check.staleAt = started + Math.max(CHECK_EVERY_MS, 10 * (Date.now() - started));
-      });
-      await Promise.race([Promise.allSettled([check.finding]), sleep(1500)]);
+/** `admit` throws unless the visitor may use it, and returns who they are if that is known. */
+function routesAt(path: string, { store }: Web, controls: Controls, admit: (c: Context) => string | undefined): Hono {
+  const chain = new ChainWatch(store.audit);
+  const read = async (c: Context) => ({ by: admit(c), ...request.parse(Object(await bodyOf(c))) });
+  const control =
+    (act: (given: Awaited<ReturnType<typeof read>>) => Promise<string>) => async (c: Context): Promise<Response> =>
+      c.text(
+        await act(await read(c)).catch((error: Error) => {
+          throw new Problem(error instanceof InDoubt ? 428 : 409, error.message);
+        }),
+      );
+  const timeline = ({ search: text, since, until, from, ...filter }: z.output<typeof request>): string => {
+    let times;
+    try {
+      times = { since: parseTime(since), until: parseTime(until) };
+    } catch (error) {
+      return html`<p class="warning">${(error as Error).message}</p>`.markup;
     }
-    return this.#finding;
-  }
+    const before = from.timeline ?? store.audit.head().seq + 1;
+    const result = search(
+      store.state,
+      { ...filter, text, ...times },
+      TIMELINE_LENGTH,
+      before,
+      performance.now() + SEARCH_MS,
+    );
+    for (const record of result.found) if ("damaged" in record) chain.damaged(record.seq);
+    return showTimeline(result, from.timeline !== undefined, store.audit.skipped()).markup;
+  };
+  return new Hono().basePath(path)
+    .get("/", (c) => c.html(page("Console", SHELL, "console")))
+    .post("/view", async (c) => {
+      const given = await read(c);
+      const parts = { timeline: timeline(given), ...showOverview(store, given.from) };
+      return c.json({ ...parts, chain: showChain(await chain.finding()).markup });
+    })
+    .post("/revoke", control(({ id, by }) => controls.revoke(id, by)))
+    .post("/restore", control(({ id, accept, by }) => controls.restore(id, { accept, by })));
+}
+
+/** At `/console`, for whoever signs in with a passkey. */
+export function sharedConsole(web: Web, controls: Controls): Hono {
+  return routesAt("/console", web, controls, (c) => web.sessions.require(c));
+}
+
+/** At `/console/SECRET`, for the one browser tab that opens the link first. */
+export function ownerConsole(web: Web, controls: Controls, secret: string): Hono {
+  let session: string | undefined;
+  const closed = new Problem(403, "This link is unknown or was already used. Run `console` for a new one.");
+  return routesAt("/console/:secret", web, controls, (c) => {
+    if (!session || sha256(c.req.header("authorization") ?? "") !== sha256(`Bearer ${session}`)) throw closed;
+    return undefined;
+  }).post("/open", (c) => {
+    if (session || sha256(c.req.param("secret")!) !== sha256(secret)) throw closed;
+    return c.text(session = randomId(""));
+  });
 }

@@ -1,40 +1,138 @@
-/** Where the human confirms or declines one destructive call. */
-import type { Entry } from "../../audit/record.ts";
-import { type Confirmation, isCurrent, previewOf } from "../../store/confirmations.ts";
-import { attribution, type Grant, standingOf } from "../../store/grants.ts";
+/** Where the human reviews one change, confirms or declines it, and afterwards sees what became of it. */
+import type { Context, Hono } from "hono";
+import { readManifest } from "../../../db/database.ts";
+import type { Proposal } from "../../local/ceremony.ts";
 import { CONFIRMED_SCOPE, WINDOW_MS } from "../../scopes.ts";
-import type { Store } from "../../store/store.ts";
+import { type Confirmation, isCurrent, isOpen, type Plan, planOf } from "../../store/confirmations.ts";
+import { attribution, type Grant, standingOf } from "../../store/grants.ts";
+import type { Web } from "../app.ts";
 import { type Html, html } from "../html.ts";
-import { moment, notice } from "../layout.ts";
-import { showPreview } from "../review/review.ts";
-import type { Routes } from "../site.ts";
-import type { Ceremonies } from "../../local/ceremony.ts";
-import { BUTTONS, decisionRoutes } from "./decision.ts";
+import { moment, notice, page } from "../layout.ts";
+import { Problem } from "../problem.ts";
+import { showReview, showTotals } from "../review/review.ts";
+import { type Reviewed, showAllTables, showTablePage, showValuePage } from "../review/rows.ts";
+import { signInForm } from "../sign_in.ts";
+import { BUTTONS, type Decision, decisionRoutes, UNKNOWN_LINK } from "./decision.ts";
 
-function question(confirmation: Confirmation, grant: Grant): Html {
+interface Visit {
+  confirmation: Confirmation;
+  grant: Grant;
+  plan?: Plan;
+  /** Who has approved so far. */
+  people: string[];
+  /** Who is signed in. */
+  person?: string;
+  /** The rows, if there are any and this visitor may see them. */
+  rows?: Reviewed;
+  /** Set if signing in would show this visitor more. */
+  signIn?: Html;
+}
+
+function visitOf({ store, sessions, shared }: Web, id: string, c: Context): Visit | undefined {
+  const confirmation = store.confirmations.byId(id);
+  const grant = confirmation && store.grants.byId(confirmation.connection);
+  if (!confirmation || grant?.authority !== "local") return undefined;
+  const [plan, person] = [planOf(confirmation), sessions.personOf(c)];
+  const copy = store.copies.byId(confirmation.copy);
+  const isApprover = person !== undefined && (plan?.approvers?.includes(person) ?? true);
+  // The agent holds the link, so the link alone shows only what the agent could read for itself.
+  const maySee = isApprover || (!shared && plan?.mayRead === true && standingOf(grant) === "granted");
+  const why = person
+    ? `You are signed in as ${person}, and only ${plan?.approvers?.join(" or ")} can review this.`
+    : "Sign in with your passkey to see the rows.";
+  return {
+    ...{ confirmation, grant, plan, person },
+    people: store.confirmations.approvalsOf(id).map((approval) => approval.person),
+    rows: copy && maySee
+      ? {
+        manifest: readManifest(copy.manifest),
+        path: `/confirm/${id}`,
+        done: copy.status !== "proposed",
+        rows: (...where) => store.copies.rows(copy.id, ...where),
+      }
+      : undefined,
+    signIn: copy && !maySee ? signInForm(why) : undefined,
+  };
+}
+
+function showFacts({ confirmation, grant, plan, people }: Visit): Html {
+  const { approvals, approvers } = plan!;
   return html`
-    <h1>Confirm this change</h1>
-    <p class="lead">${confirmation.summary}</p>
     <dl>
       <dt>Who asks</dt>
-      <dd><b>${grant.agent}</b>, with <code>${confirmation.tool}</code></dd>
+      <dd><b>${grant.agent}</b>, with <code>${confirmation.tool}</code>${grant.person &&
+        html`, granted by <b>${grant.person}</b>`}</dd>
       <dt>Database</dt>
-      <dd><code>${grant.database}</code></dd>
-      <dt>Answer by</dt>
+      <dd>${grant.source && html`
+        <b>${grant.source}</b>:
+      `}<code>${grant.database}</code></dd>
+      ${(approvals > 1 || approvers) && html`
+        <dt>Approvals</dt>
+        <dd>${people.length} of ${approvals}${people.length > 0 &&
+          html`, from <b>${people.join(", ")}</b>`}. ${approvers && `${approvers.join(", ")} may approve.`}</dd>
+      `}
+      <dt>Link open until</dt>
       <dd>${moment(confirmation.expiresAt)}</dd>
     </dl>
-    ${showPreview(previewOf(confirmation)!)}
-    <form>${BUTTONS}</form>
+  `;
+}
+
+function showQuestion(visit: Visit, shared: boolean): Html {
+  const { confirmation, plan, rows, signIn, person, people } = visit;
+  const head = html`
+    <h1>Confirm this change</h1>
+    <p class="lead">${confirmation.summary}</p>
+  `;
+  if (shared && !rows) return html`${head}${signIn}`;
+  const hasApproved = person !== undefined && people.includes(person);
+  return html`
+    ${head}
+    ${people.length > 0 &&
+      html`<p class="warning" role="status">Approved by ${people.join(", ")}. It needs ${
+        plan!.approvals - people.length
+      } more, from someone else.</p>`}
+    ${showReview(plan!, JSON.parse(confirmation.preview!), showFacts(visit), rows)}
+    ${signIn}
+    <form>${hasApproved
+      ? html`<p role="alert"></p><button type="button" data-action="decline">Decline</button>`
+      : BUTTONS}</form>
   `;
 }
 
 /** Returns nothing while the human can still decide. */
-function outcome(confirmation: Confirmation, grant: Grant): Html | undefined {
-  const { status, summary, expiresAt } = confirmation;
+function showOutcome(visit: Visit): Html | undefined {
+  const { confirmation, grant, plan, people, rows, signIn } = visit;
+  const { status, summary, expiresAt, outcome, copy } = confirmation;
   const about = (text: Html | string): Html => html`${text} <q>${summary}</q>`;
-  if (status === "spent") return notice("good", "Approved and used", about("This link cannot allow anything again."));
+  const by = people.length > 0 && html`Confirmed by <b>${people.join(", ")}</b>.`;
+  if (status === "spent" && outcome === "executed") {
+    const undo = copy
+      ? html`To put it back, ask the agent to undo <code>${copy}</code>, or run <code>restore ${copy}</code>.`
+      : "No copy was kept.";
+    return html`
+      ${notice("good", "Approved and used", about(html`The change was committed. ${by} ${undo}`))}
+      <h2>What happened</h2>
+      ${showTotals(plan!.effect, rows)}${rows && showAllTables(rows)}${signIn}
+    `;
+  }
+  if (status === "spent") {
+    return outcome
+      ? notice(
+        "plain",
+        "Approved, but nothing ran",
+        about(`${outcome} Nothing was changed, and this link cannot allow anything again.`),
+      )
+      : notice(
+        "plain",
+        "Approved, outcome not known",
+        about("The change was started. Reload in a moment; if this stays, read the audit trail and the rows."),
+      );
+  }
   if (status === "declined") {
     return notice("plain", "Declined", about(html`Nothing was changed. It stays refused until ${moment(expiresAt)}.`));
+  }
+  if (status === "withdrawn") {
+    return notice("plain", "Withdrawn, and nothing ran", about(outcome ?? "The agent must ask again."));
   }
   if (standingOf(grant) !== "granted") {
     return notice(
@@ -46,41 +144,68 @@ function outcome(confirmation: Confirmation, grant: Grant): Html | undefined {
   if (!isCurrent(confirmation)) {
     return notice("plain", "This link has expired", about("Nothing was changed. The agent can ask again."));
   }
-  if (status === "withdrawn") {
-    return notice(
-      "plain",
-      "No longer open",
-      about("Things have changed since it was asked. The agent must ask again."),
-    );
-  }
-  if (status === "approved") {
-    return notice("good", "Approved", about("Tell the agent to go on. It can do exactly this, once."));
-  }
+  if (status !== "approved") return undefined;
+  return html`
+    ${notice("good", "Approved", about(html`${by} Tell the agent to go on. It can do exactly this, once.`))}
+    ${signIn ?? html`<form><p role="alert"></p><button type="button" data-action="withdraw">Withdraw</button></form>`}
+  `;
 }
 
-export function confirmRoutes(store: Store, ceremonies: Ceremonies): Routes {
-  const { state, grants, confirmations, audit } = store;
-  return decisionRoutes("confirm", "Confirm a change", ceremonies, (id) => {
-    const confirmation = confirmations.byId(id);
-    const grant = confirmation && grants.byId(confirmation.connection);
-    if (!confirmation || grant?.authority !== "local") return undefined;
-    const settled = outcome(confirmation, grant);
-    if (settled) return { view: settled };
-
-    const { tool, digest, summary } = confirmation;
-    const about = { ...attribution(grant), tool, scope: CONFIRMED_SCOPE, digest, summary, confirmation: id };
-    const enact = (signed: Entry): boolean =>
-      confirmations.approve(id, signed.proof!.passkey) && audit.append(signed) > 0;
+function decisionOf(web: Web, visit: Visit, c: Context): Decision {
+  const { state, confirmations, audit } = web.store;
+  const { confirmation, grant, plan } = visit;
+  const view = showOutcome(visit) ?? showQuestion(visit, web.shared);
+  if (!isOpen(confirmation) || standingOf(grant) !== "granted") return { view };
+  const { id, tool, digest, summary } = confirmation;
+  const { approvers, approvals } = plan!;
+  const about = { ...attribution(grant), tool, scope: CONFIRMED_SCOPE, digest, summary, confirmation: id };
+  const visitor = (): string | undefined => web.shared ? web.sessions.require(c, approvers) : visit.person;
+  const end = (event: "decline" | "withdrawal", status: "declined" | "withdrawn", how: object) => (): void => {
+    const by = visitor();
+    state.transaction(() => confirmations.settle(confirmation, status, how) && audit.append({ event, ...about, by }));
+  };
+  const decline = end("decline", "declined", { heldUntil: Date.now() + WINDOW_MS });
+  if (confirmation.status === "approved") {
     return {
-      view: question(confirmation, grant),
-      open: {
-        propose: () => ({ entry: { event: "confirmation", ...about }, enact }),
-        decline: () =>
-          state.transaction(() => {
-            if (!confirmations.settle(confirmation, "declined", Date.now() + WINDOW_MS)) return;
-            audit.append({ event: "decline", ...about });
-          }),
+      view,
+      decline,
+      withdraw: end("withdrawal", "withdrawn", { outcome: "The human took the approval back." }),
+    };
+  }
+  const propose = (): Proposal => {
+    visitor();
+    return {
+      entry: { event: "confirmation", ...about, approvers, approvals: approvals > 1 ? approvals : undefined },
+      enact(signed) {
+        if (confirmations.approvalsOf(id).some(({ person }) => person === signed.by)) {
+          throw new Problem(409, `${signed.by} has approved this already. It needs someone else.`);
+        }
+        return confirmations.approve(id, signed.by, signed.proof.passkey) && audit.append(signed) > 0;
       },
     };
-  });
+  };
+  return { view, propose, decline };
+}
+
+export function confirmRoutes(web: Web): Hono {
+  const withRows =
+    (show: (rows: Reviewed, numbers: Record<string, number>) => Html | undefined) => (c: Context): Response => {
+      const visit = visitOf(web, c.req.param("id")!, c);
+      if (!visit) throw new Problem(404, UNKNOWN_LINK);
+      const numbers = Object.entries({ page: "1", ...c.req.query(), ...c.req.param() }).map((
+        [name, text],
+      ) => [name, Number(text)]);
+      const content = visit.rows ? show(visit.rows, Object.fromEntries(numbers)) : visit.signIn;
+      if (!content) throw new Problem(404, "These rows are not there, or are no longer kept.");
+      return c.html(page("Rows of a change", content, "ceremony"));
+    };
+  return decisionRoutes("confirm", "Confirm a change", web, (id, c) => {
+    const visit = visitOf(web, id, c);
+    return visit && decisionOf(web, visit, c);
+  })
+    .get("/rows/:table", withRows((rows, { table, page }) => showTablePage(rows, table!, page!)))
+    .get(
+      "/rows/:table/:row/:column",
+      withRows((rows, { table, row, column }) => showValuePage(rows, table!, row!, column!)),
+    );
 }

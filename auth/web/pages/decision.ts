@@ -1,52 +1,63 @@
+import { type Context, Hono } from "hono";
+import type { Proposal } from "../../local/ceremony.ts";
+import type { Web } from "../app.ts";
 import { type Html, html } from "../html.ts";
 import { page } from "../layout.ts";
-import { Problem, type Routes, type Visit } from "../site.ts";
-import type { Ceremonies, Proposal } from "../../local/ceremony.ts";
+import { Problem } from "../problem.ts";
+import { bodyOf } from "../sign_in.ts";
 
 /** A question for the human, as it stands now. One that is settled can only be looked at. */
 export interface Decision {
   view: Html;
-  open?: { propose(form: unknown): Proposal; decline(): void };
+  propose?(form: unknown): Proposal;
+  decline?(): void;
+  /** Takes back an approval that has not been used. */
+  withdraw?(): void;
 }
 
 export const BUTTONS = html`
-  <p role="alert" id="problem"></p>
+  <p role="alert"></p>
   <div class="buttons">
-    <button type="button" class="primary" data-action="approve">Approve</button>
+    <button class="primary" data-action="approve">Approve</button>
     <button type="button" data-action="decline">Decline</button>
   </div>
   <p class="quiet">Approving asks for your passkey, which an agent cannot give.</p>
 `;
 
-/** Anyone who holds the link may look and may decline, the agent included. Only a passkey approves. */
+export const UNKNOWN_LINK = "This link is unknown, or expired long ago. Ask the agent to repeat its call.";
+
+/** `find` says what this visitor may see and do. Whoever that is, only a passkey approves. */
 export function decisionRoutes(
   path: string,
   title: string,
-  ceremonies: Ceremonies,
-  find: (id: string) => Decision | undefined,
-): Routes {
-  const found = (id: string): Decision => {
-    const decision = find(id);
+  web: Web,
+  find: (id: string, c: Context) => Decision | undefined,
+): Hono {
+  const found = (c: Context): Decision => {
+    const decision = find(c.req.param("id")!, c);
     if (decision) return decision;
-    throw new Problem(404, "This link is unknown, or expired long ago. Ask the agent to repeat its call.");
+    throw new Problem(404, UNKNOWN_LINK);
   };
-  const opened = ({ id }: Visit): NonNullable<Decision["open"]> => {
-    const { open } = found(id);
-    if (open) return open;
+  const step = <Name extends Exclude<keyof Decision, "view">>(c: Context, name: Name): NonNullable<Decision[Name]> => {
+    const act = found(c)[name];
+    if (act) return act;
     throw new Problem(409, "This request has expired or was already decided. Reload the page.");
   };
-  return {
-    [`GET /${path}/:id`]: ({ id }) => page(title, found(id).view, "ceremony"),
-    [`POST /${path}/:id/options`]: (visit) =>
-      Response.json(ceremonies.begin(visit.id, opened(visit).propose(visit.body))),
-    [`POST /${path}/:id/approve`]: async (visit) => {
-      opened(visit);
-      await ceremonies.finish(visit.id, visit.body, visit.origin);
-      return found(visit.id).view;
-    },
-    [`POST /${path}/:id/decline`]: (visit) => {
-      opened(visit).decline();
-      return found(visit.id).view;
-    },
-  };
+  // Two people can be signing the same request at once.
+  const ceremonyOf = (c: Context): string => `${c.req.param("id")} ${web.sessions.personOf(c)}`;
+  return new Hono().basePath(`/${path}/:id`)
+    .get("/", (c) => c.html(page(title, found(c).view, "ceremony")))
+    .post("/options", async (c) => {
+      const form = await bodyOf(c);
+      return c.json(web.ceremonies.begin(ceremonyOf(c), step(c, "propose")(form)));
+    })
+    .post("/approve", async (c) => {
+      step(c, "propose");
+      await web.ceremonies.finish(ceremonyOf(c), await bodyOf(c));
+      return c.html(found(c).view.markup);
+    })
+    .post("/:step{decline|withdraw}", (c) => {
+      step(c, c.req.param("step") as "decline" | "withdraw")();
+      return c.html(found(c).view.markup);
+    });
 }

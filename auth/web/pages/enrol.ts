@@ -1,121 +1,140 @@
-/** Where the human makes a passkey. Only the `enroll` command serves this, behind a secret that it prints. */
+/** Where a person makes a passkey, behind a secret that only `enroll` prints. */
+import { type Context, Hono } from "hono";
 import * as z from "zod";
 import type { Entry } from "../../audit/record.ts";
-import { randomId, sha256 } from "../../digest.ts";
-import type { Store } from "../../store/store.ts";
+import { randomId } from "../../digest.ts";
+import { creationOptions, fingerprintOf, verifyCreation } from "../../local/webauthn.ts";
+import type { Enrolment } from "../../store/enrolments.ts";
+import type { Passkey } from "../../store/passkeys.ts";
 import { brief } from "../../text.ts";
+import type { Web } from "../app.ts";
 import { type Html, html } from "../html.ts";
 import { notice, page } from "../layout.ts";
-import { Problem, type Routes, type Visit } from "../site.ts";
-import { Ceremonies } from "../../local/ceremony.ts";
-import type { Passkey } from "../../store/passkeys.ts";
-import { creationOptions, fingerprintOf, verifyCreation } from "../../local/webauthn.ts";
+import { Problem } from "../problem.ts";
+import { bodyOf } from "../sign_in.ts";
 
 const naming = z.object({ name: z.string().trim().min(1) }).catch({ name: "My passkey" });
 
-export class Enrolment {
-  readonly path = `/enroll/${randomId("")}`;
-  readonly #done = Promise.withResolvers<Passkey>();
-  readonly #ceremonies: Ceremonies;
-  #attempt?: { challenge: string; name: string };
+interface Progress {
+  attempt?: { challenge: string; name: string };
   /** Made, but not yet vouched for by a passkey that is enrolled. */
-  #candidate?: Passkey;
-  #enrolled = false;
+  candidate?: Passkey;
+}
 
-  constructor(private readonly store: Store, private readonly user: string) {
-    this.#ceremonies = new Ceremonies(store);
-  }
+function showForm(person: string, further: boolean): Html {
+  return html`
+    <h1>Create a passkey for ${person}</h1>
+    <p>
+      You will use it to grant an agent access to the database, and to confirm each change that removes or overwrites
+      data. ${further && "A passkey that is already enrolled must then approve this one."}
+    </p>
+    <form>
+      <div class="fields"><label>A name to know it by <input name="name" value="My passkey" maxlength="60"></label></div>
+      <p role="alert"></p>
+      <div class="buttons"><button class="primary" data-action="create">Create passkey</button></div>
+    </form>
+    <p class="quiet">This link works once. Never give it to an agent.</p>
+  `;
+}
 
-  get done(): Promise<Passkey> {
-    return this.#done.promise;
-  }
+function showVouching({ name, person }: Passkey): Html {
+  return html`
+    <h1>One more step</h1>
+    <p>
+      Approve <b>${name}</b>, for <b>${person}</b>, with a passkey that is already enrolled here. If that is someone
+      else's, they open this same link on their own device.
+    </p>
+    <form>
+      <p role="alert"></p>
+      <div class="buttons"><button class="primary" data-action="approve">Approve</button></div>
+    </form>
+    <p class="quiet">If every one is lost, run <code>passkeys reset</code> and then <code>enroll</code>.</p>
+  `;
+}
 
-  get routes(): Routes {
-    const guarded = (handler: Routes[string]): Routes[string] => (visit) => {
-      if (sha256(`/enroll/${visit.id}`) === sha256(this.path) && !this.#enrolled) return handler(visit);
-      throw new Problem(404, "This link is unknown or was already used. Run `enroll` for a new one.");
-    };
-    return {
-      "GET /enroll/:id": guarded(() => page("Create a passkey", this.#view(), "ceremony")),
-      "POST /enroll/:id/creation": guarded(({ body }) => {
-        this.#attempt = { challenge: randomId("", 32), name: brief(naming.parse(body).name, 60) };
-        return Response.json(creationOptions(this.#attempt.challenge));
-      }),
-      "POST /enroll/:id/create": guarded((visit) => this.#create(visit)),
-      "POST /enroll/:id/options": guarded(({ id }) => {
-        const passkey = this.#candidate;
-        if (!passkey) throw new Problem(409, "Create the new passkey first.");
-        const enact = (signed: Entry): boolean => this.store.passkeys.add(passkey, signed);
-        return Response.json(this.#ceremonies.begin(id, { entry: this.#entry(passkey), enact }));
-      }),
-      "POST /enroll/:id/approve": guarded(async ({ id, body, origin }) => {
-        await this.#ceremonies.finish(id, body, origin);
-        return this.#finish();
-      }),
-    };
-  }
+function showCreated({ fingerprint }: Passkey): Html {
+  const text =
+    html`It can now approve what agents ask for. Its fingerprint is <code>${fingerprint}</code>. You can close this page.`;
+  return notice("good", "Passkey created", text);
+}
 
-  async #create({ body, origin }: Visit): Promise<Html> {
-    const attempt = this.#attempt;
-    this.#attempt = undefined;
-    const credential = attempt && await verifyCreation(body, { challenge: attempt.challenge, origin });
-    if (!attempt || !credential) throw new Problem(403, "The new passkey could not be verified. Try again.");
-    const fingerprint = fingerprintOf(credential.publicKey);
-    const passkey = this.#candidate = { ...credential, fingerprint, name: attempt.name, createdAt: Date.now() };
-    return this.store.passkeys.add(passkey, this.#entry(passkey)) ? this.#finish() : this.#view();
-  }
-
-  #entry({ fingerprint, publicKey, name }: Passkey): Entry {
-    const summary = `Enrol the passkey ${JSON.stringify(name)}`;
+export function enrolRoutes({ store, ceremonies, origin }: Web): Hono {
+  const { state, enrolments, passkeys } = store;
+  const { rp } = ceremonies;
+  const underWay = new Map<string, Progress>();
+  const opened = (c: Context): Enrolment & { secret: string; progress: Progress } => {
+    const secret = c.req.param("secret")!;
+    const enrolment = enrolments.bySecret(secret);
+    if (!enrolment) throw new Problem(404, "This link is unknown. Run `enroll` for a new one.");
+    if (enrolment.passkey) throw new Problem(410, "This link was already used. Run `enroll` to make another passkey.");
+    if (enrolment.expiresAt <= Date.now()) throw new Problem(410, "This link has expired. Run `enroll` for a new one.");
+    if (!underWay.has(secret)) underWay.set(secret, {});
+    return { ...enrolment, secret, progress: underWay.get(secret)! };
+  };
+  const entryFor = (user: string, { fingerprint, publicKey, name, person }: Passkey): Entry => {
+    const summary = `Enrol the passkey ${JSON.stringify(name)} for ${person}`;
     return {
       event: "enrolment",
       authority: "local",
-      user: this.user,
+      user,
       passkey: fingerprint,
       public_key: publicKey,
+      person,
+      rp,
       summary,
     };
-  }
+  };
+  const enrol = (secret: string, passkey: Passkey, entry: Entry): boolean =>
+    state.transaction(() => {
+      if (!passkeys.add(passkey, entry)) return false;
+      if (enrolments.use(secret, passkey.fingerprint)) return true;
+      throw new Problem(410, "This link was already used, or has expired. Run `enroll` for a new one.");
+    });
 
-  #finish(): Html {
-    const passkey = this.#candidate!;
-    this.#enrolled = true;
-    this.#done.resolve(passkey);
-    return notice(
-      "good",
-      "Passkey created",
-      html`
-        It can now approve what agents ask for. Its fingerprint is <code>${passkey
-          .fingerprint}</code>. You can close this page.
-      `,
-    );
-  }
-
-  #view(): Html {
-    if (this.#candidate) {
-      return html`
-        <h1>One more step</h1>
-        <p>Approve <b>${this.#candidate.name}</b> with a passkey that is already enrolled here.</p>
-        <form>
-          <p role="alert" id="problem"></p>
-          <div class="buttons"><button type="button" class="primary" data-action="approve">Approve</button></div>
-        </form>
-        <p class="quiet">If you have lost every one, run <code>passkeys reset</code> and then <code>enroll</code>.</p>
-      `;
-    }
-    const further = this.store.passkeys.list().length > 0;
-    return html`
-      <h1>Create ${further ? "another" : "your"} passkey</h1>
-      <p>
-        You will use it to grant an agent access to your database, and to confirm each change that removes or overwrites
-        data. ${further && "A passkey that is already enrolled must then approve this one."}
-      </p>
-      <form>
-        <div class="fields"><label>A name to know it by <input name="name" value="My passkey" maxlength="60"></label></div>
-        <p role="alert" id="problem"></p>
-        <div class="buttons"><button type="button" class="primary" data-action="create">Create passkey</button></div>
-      </form>
-      <p class="quiet">This link works once. Never give it to an agent.</p>
-    `;
-  }
+  return new Hono().basePath("/enroll/:secret")
+    .get("/", (c) => {
+      const { person, progress: { candidate } } = opened(c);
+      const content = candidate ? showVouching(candidate) : showForm(person, passkeys.list(rp).length > 0);
+      return c.html(page("Create a passkey", content, "ceremony"));
+    })
+    .post("/creation", async (c) => {
+      const { person, progress } = opened(c);
+      progress.attempt = { challenge: randomId("", 32), name: brief(naming.parse(await bodyOf(c)).name, 60) };
+      return c.json(creationOptions(progress.attempt.challenge, rp, person, passkeys.list(rp)));
+    })
+    .post("/create", async (c) => {
+      const { secret, person, user, progress } = opened(c);
+      const { attempt } = progress;
+      progress.attempt = undefined;
+      const credential = attempt && await verifyCreation(await bodyOf(c), { challenge: attempt.challenge, origin });
+      if (!attempt || !credential) throw new Problem(403, "The new passkey could not be verified. Try again.");
+      const fingerprint = fingerprintOf(credential.publicKey);
+      if (passkeys.list().some((known) => known.fingerprint === fingerprint)) {
+        throw new Problem(409, "Already enrolled. Use another authenticator.");
+      }
+      const passkey = progress.candidate = {
+        ...credential,
+        fingerprint,
+        name: attempt.name,
+        createdAt: Date.now(),
+        person,
+        rp,
+      };
+      return c.html((enrol(secret, passkey, entryFor(user, passkey)) ? showCreated : showVouching)(passkey).markup);
+    })
+    .post("/options", (c) => {
+      const { secret, user, progress: { candidate } } = opened(c);
+      if (!candidate) throw new Problem(409, "Create the new passkey first.");
+      return c.json(
+        ceremonies.begin(secret, {
+          entry: entryFor(user, candidate),
+          enact: (signed) => enrol(secret, candidate, signed),
+        }),
+      );
+    })
+    .post("/approve", async (c) => {
+      const { secret, progress } = opened(c);
+      await ceremonies.finish(secret, await bodyOf(c));
+      return c.html(showCreated(progress.candidate!).markup);
+    });
 }

@@ -1,13 +1,15 @@
 /** Where the human decides what an agent may do, and for how long. */
+import type { Hono } from "hono";
 import * as z from "zod";
-import { attribution, type Grant, standingOf } from "../../store/grants.ts";
+import type { Proposal } from "../../local/ceremony.ts";
 import { DURATIONS, SCOPE_NAMES, SCOPES } from "../../scopes.ts";
+import { attribution, type Grant, type Offer, standingOf } from "../../store/grants.ts";
 import type { Store } from "../../store/store.ts";
 import { brief, counted } from "../../text.ts";
+import type { Web } from "../app.ts";
 import { type Html, html } from "../html.ts";
-import { moment, notice } from "../layout.ts";
-import { Problem, type Routes } from "../site.ts";
-import type { Ceremonies, Proposal } from "../../local/ceremony.ts";
+import { instant, moment, notice } from "../layout.ts";
+import { Problem } from "../problem.ts";
 import { BUTTONS, decisionRoutes } from "./decision.ts";
 
 const SCOPE = "Choose at least one of the listed things to allow.";
@@ -16,11 +18,17 @@ const choices = z.object({
   agent: z.string().trim().optional(),
   scopes: z.array(z.enum(SCOPE_NAMES, SCOPE), SCOPE).min(1, SCOPE),
   duration: z.enum(Object.keys(DURATIONS) as (keyof typeof DURATIONS)[], "Choose how long."),
-  ceiling: z.union([z.literal(""), z.coerce.number().int(CEILING).positive(CEILING)], CEILING).default(""),
+  ceiling: z.coerce.string().trim().regex(/^([1-9]\d{0,11})?$/, CEILING).default(""),
 });
 
+/** A request from before there were offers could hold any scope. */
+function offerOf({ offer }: Grant): Offer {
+  return offer === null ? { scopes: SCOPE_NAMES } : JSON.parse(offer);
+}
+
 function form(grant: Grant, hasPasskey: boolean): Html {
-  const scopes = SCOPE_NAMES.map((scope, i) =>
+  const { approvers, redirect, scopes: offered } = offerOf(grant);
+  const scopes = SCOPE_NAMES.filter((scope) => offered.includes(scope)).map((scope, i) =>
     html`
       <div class="choice">
         <input type="checkbox" name="scopes" value="${scope}" id="scope${i}" aria-describedby="about${i}"
@@ -30,8 +38,9 @@ function form(grant: Grant, hasPasskey: boolean): Html {
       </div>
     `
   );
-  const durations = Object.entries(DURATIONS).map(([value, { label }], i) =>
-    html`<label><input type="radio" name="duration" value="${value}" ${i === 0 && "checked"}> ${label}</label>`
+  const durations = Object.entries(DURATIONS).map(([value, { label, seconds }], i) =>
+    html`<div><label><input type="radio" name="duration" value="${value}" ${i === 0 && "checked"}> ${label}</label>
+      <span class="quiet">access ends ${instant(Date.now() + seconds * 1000)}</span></div>`
   );
   return html`
     <h1>An agent asks to use your database</h1>
@@ -39,18 +48,28 @@ function form(grant: Grant, hasPasskey: boolean): Html {
       <dt>Who asks</dt>
       <dd><b>${grant.agent}</b> <span class="quiet">(its own word for itself)</span></dd>
       <dt>Database</dt>
-      <dd><code>${grant.database}</code></dd>
-      <dt>Answer by</dt>
+      <dd>${grant.source && html`
+        <b>${grant.source}</b>:
+      `}<code>${grant.database}</code></dd>
+      ${redirect && html`
+        <dt>Access goes to</dt>
+        <dd><code>${redirect}</code></dd>
+      `}
+      ${approvers && html`
+        <dt>Who may grant</dt>
+        <dd>${approvers.join(", ")}</dd>
+      `}
+      <dt>Link open until</dt>
       <dd>${moment(grant.expiresAt!)}</dd>
     </dl>
     ${!hasPasskey &&
       html`<p class="warning">You have no passkey here yet. Run <code>enroll</code> in your terminal first.</p>`}
     <form>
       <fieldset><legend>What it may do</legend>${scopes}</fieldset>
-      <fieldset class="inline"><legend>For how long</legend>${durations}</fieldset>
+      <fieldset><legend>For how long</legend>${durations}</fieldset>
       <div class="fields">
         <label>Name in the audit trail <input name="agent" value="${grant.agent}" maxlength="80"></label>
-        <label>Call limit <input name="ceiling" type="number" min="1" placeholder="None"></label>
+        <label>Call limit <input name="ceiling" inputmode="numeric" placeholder="None"></label>
       </div>
       ${BUTTONS}
     </form>
@@ -62,7 +81,9 @@ function outcome(grant: Grant): Html {
   switch (standingOf(grant)) {
     case "granted":
       return notice("good", "Access granted", [
-        html`<b>${agent}</b> holds <code>${scopes}</code> until ${moment(expiresAt!)}.`,
+        html`<b>${agent}</b> holds <code>${scopes}</code> until ${
+          moment(expiresAt!)
+        }, granted by <b>${grant.person}</b>.`,
         " This link is now used; tell the agent to go on. ",
         html`To end its access sooner, run <code>revoke ${id}</code>.`,
       ]);
@@ -82,28 +103,40 @@ function outcome(grant: Grant): Html {
 function propose({ grants, audit }: Store, grant: Grant, body: unknown): Proposal {
   const { data, error } = choices.safeParse(body);
   if (!data) throw new Problem(400, error.issues[0]!.message);
+  const { approvers, scopes: offered } = offerOf(grant);
+  if (!data.scopes.every((scope) => offered.includes(scope))) throw new Problem(400, SCOPE);
   const agent = brief(data.agent || grant.agent, 80);
   const scopes = SCOPE_NAMES.filter((scope) => data.scopes.includes(scope)).join(" ");
   const { label, seconds } = DURATIONS[data.duration];
-  const ceiling = data.ceiling || null;
+  const ceiling = Number(data.ceiling) || null;
   const summary = `Allow ${scopes} for ${label}${ceiling ? `, at most ${counted(ceiling, "call")}` : ""}`;
   return {
-    entry: { event: "grant", ...attribution(grant), agent, scope: scopes, summary },
+    entry: { event: "grant", ...attribution(grant), agent, scope: scopes, summary, approvers },
     enact(signed) {
-      const terms = { agent, scopes, ceiling, expiresAt: Date.now() + seconds * 1000, passkey: signed.proof.passkey };
+      const terms = {
+        agent,
+        scopes,
+        ceiling,
+        expiresAt: Date.now() + seconds * 1000,
+        passkey: signed.proof.passkey,
+        person: signed.by,
+      };
       return grants.approve(grant.id, terms) && audit.append(signed) > 0;
     },
   };
 }
 
-export function grantRoutes(store: Store, ceremonies: Ceremonies): Routes {
-  return decisionRoutes("grant", "Grant access", ceremonies, (id) => {
+export function grantRoutes(web: Web): Hono {
+  const { store, ceremonies } = web;
+  return decisionRoutes("grant", "Grant access", web, (id) => {
     const grant = store.grants.byId(id);
     if (grant?.authority !== "local") return undefined;
     if (standingOf(grant) !== "pending") return { view: outcome(grant) };
     return {
-      view: form(grant, store.passkeys.list().length > 0),
-      open: { propose: (body) => propose(store, grant, body), decline: () => store.grants.decline(grant) },
+      view: form(grant, store.passkeys.list(ceremonies.rp).length > 0),
+      propose: (body) => propose(store, grant, body),
+      // It shows no rows, and whoever holds the link declines only their own request.
+      decline: () => store.grants.decline(grant),
     };
   });
 }

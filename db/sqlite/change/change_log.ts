@@ -1,129 +1,184 @@
+/** Follows every table that a change touches, through renames, drops and rebuilds, and gives the net difference. */
+import { ComputedColumns, type Words } from "../../change/computed.ts";
+import type { RowKind } from "../../change/manifest.ts";
 import type { Connection } from "../connection.ts";
-import { literalsOf } from "./literals.ts";
-import { sameKey, type Shape } from "./shape.ts";
-import { quoteName } from "../sql_text.ts";
+import { isWithoutRowid, type Schema, storageOf, type Table } from "../schema.ts";
+import { fold, plainWords } from "../sql_text.ts";
+import type { TableDiff } from "./diff.ts";
+import { inMain, shapeOf } from "./shape.ts";
+import { type Comparison, diffAltered, diffCreated, diffDropped, diffRebuilt } from "./table_diff.ts";
+import { TableLog } from "./table_log.ts";
+import { isVolatile } from "./volatile.ts";
+import type { WriteSet } from "./write_set.ts";
 
-/**
- * How a journal learns what happened. Triggers cost only the rows that change, but they miss REPLACE, and a dropped
- * or virtual table fires none. Those cases start from a copy of the whole table.
- */
-export type Method = "triggers" | "triggers and copy" | "virtual" | "dropped";
+/** One table, whatever it is called at the moment. One that the change created has no log: all its rows are new. */
+interface Tracked {
+  name?: string;
+  log?: TableLog;
+  direct?: boolean;
+}
 
-/** One row that the statement touched, as SQL literals. A new one has no `before`, and one that is gone no `after`. */
-type Difference = [key: string, before: string | null, after: string | null, movedToNewKey: bigint];
+const holdsRows = (table: Table): boolean =>
+  table.kind !== "view" && table.kind !== "shadow" && storageOf(table) === "rows";
 
-/**
- * A TEMP table with each row of one table as it was when first touched. Set against the table afterwards, it gives
- * the net effect of a statement, whatever order its cascades and triggers ran in.
- *
- * `op` is 'i' for a key that had no row, 'u' for a row that was written, '?' for one that may turn out unchanged.
- */
 export class ChangeLog {
-  // Random, so that it neither shadows one of the owner's tables nor can be named by an agent.
-  readonly #name = `journal_${crypto.randomUUID().replaceAll("-", "")}`;
-  readonly #table: string;
-  readonly #slots: string[];
-  readonly #keySlots: string[];
-  readonly #triggers: string[] = [];
+  /** Virtual tables that were written and have no rows of their own, with the way they store them. */
+  readonly uncounted = new Map<string, "index" | "opaque">();
+  /** The definitions of the tables and triggers involved. */
+  readonly definitions = new Set<string>();
+  readonly #all: Tracked[] = [];
+  readonly #byName = new Map<string, Tracked>();
+  readonly #computed: ComputedColumns<Tracked>;
+  #schema: Schema;
 
-  constructor(private readonly connection: Connection, readonly shape: Shape, private readonly method: Method) {
-    const { columns, key } = shape;
-    this.#table = `main.${quoteName(shape.table)}`;
-    this.#slots = columns.map((_, i) => `c${i}`);
-    this.#keySlots = this.#slots.slice(0, key.length);
-    const keyed = key.map((collation, i) => `c${i} ${collation ? `COLLATE "${collation}"` : "INTEGER"}, moved${i}`);
-    connection.exec(`CREATE TEMP TABLE ${this.#name} (op, ${[...keyed, ...this.#slots.slice(key.length)]},
-      PRIMARY KEY (${this.#keySlots})) ${key[0] ? "WITHOUT ROWID" : ""}`);
-    if (method !== "triggers") {
-      connection.exec(
-        `INSERT INTO ${this.#name} (op, ${this.#slots}) SELECT '?', ${this.#of("t")} FROM ${this.#table} AS t`,
-      );
-    }
-    if (method.startsWith("triggers")) this.#addTriggers();
-  }
-
-  /** In key order. Call it after the statement has run. */
-  eachDifference(visit: (difference: Difference) => void): void {
-    const journal = this.#name;
-    const slots = this.#slots.map((slot) => `j.${slot}`);
-    const keySlots = slots.slice(0, this.#keySlots.length);
-    const [key, before] = [literalsOf(keySlots), literalsOf(slots)];
-    if (this.method === "dropped") {
-      const sql = `SELECT ${key}, ${before}, NULL, 0 FROM ${journal} AS j ORDER BY ${keySlots}`;
-      return this.connection.each({ sql, width: 4 }, visit);
-    }
-    const now = this.#of("t");
-    if (this.method === "virtual") {
-      this.connection.exec(`INSERT OR IGNORE INTO ${journal} (op, c0) SELECT 'i', ${now[0]} FROM ${this.#table} AS t`);
-    }
-    const typeOf = (cell: string): string => `typeof(${cell})`;
-    const moved = this.#keySlots.map((_, i) => `j.moved${i}`);
-    const sql = `
-      SELECT j.op, ${key}, iif(j.op <> 'i', ${before}), iif(${now[0]} IS NOT NULL, ${literalsOf(now)}),
-        j.moved0 IS NOT NULL
-          AND EXISTS (SELECT 1 FROM ${journal} WHERE op = 'i' AND ${sameKey(this.shape, this.#slots, moved)})
-          AND EXISTS (SELECT 1 FROM ${this.#table} AS t WHERE ${sameKey(this.shape, now, moved)})
-      FROM ${journal} AS j LEFT JOIN ${this.#table} AS t ON ${sameKey(this.shape, now, slots)}
-      WHERE ${now[0]} IS NULL OR j.op <> '?' OR NOT ((${slots.map((slot) => `${slot} COLLATE BINARY`)}) IS (${now})
-        AND (${slots.map(typeOf)}) = (${now.map(typeOf)}))
-      ORDER BY ${keySlots}`;
-    this.connection.each<[string, ...Difference]>({ sql, width: 5 }, ([op, ...row]) => {
-      // A row written with the values it had still counts, or a timestamp trigger's effect would follow the clock.
-      if (row[1] !== row[2] || op === "u") visit(row);
+  constructor(private readonly connection: Connection, readonly before: Schema) {
+    this.#schema = before;
+    this.#computed = new ComputedColumns({
+      isVolatile,
+      find: (name) => this.#byName.get(name),
+      columns: ({ name }) => this.#columnsOf(this.#schema.find(name ?? "")),
     });
   }
 
-  /** The row of one `Difference` column by column, for a person to read. */
-  glance(key: string, side: "before" | "after"): string[] {
-    const inJournal = (slots: string[]): string[] => slots.map((slot) => `j.${slot}`);
-    const keyNow = this.#keySlots.map((slot, i) => `coalesce(j.moved${i}, j.${slot})`);
-    const [join, cells] = side === "before"
-      ? ["", inJournal(this.#slots)]
-      : [`JOIN ${this.#table} AS t ON ${sameKey(this.shape, this.#of("t"), keyNow)}`, this.#of("t")];
-    const short = (cell: string): string =>
-      `iif(length(${cell}) > 80, quote(substr(${cell}, 1, 80)) || '…', quote(${cell}))`;
-    const sql = `SELECT ${cells.map(short)} FROM ${this.#name} AS j ${join}
-      WHERE (${inJournal(this.#keySlots)}) = (${key})`;
-    return this.connection.first<string[]>(sql) ?? [];
+  get schema(): Schema {
+    return this.#schema;
   }
 
-  discard(): void {
-    for (const trigger of this.#triggers) this.connection.exec(`DROP TRIGGER temp.${trigger}`);
-    this.connection.exec(`DROP TABLE temp.${this.#name}`);
-  }
-
-  #of(row: string): string[] {
-    return this.shape.columns.map((column) => `${row}.${quoteName(column)}`);
-  }
-
-  /** TEMP triggers fire ahead of the owner's own, so they see each row before anything else can alter it. */
-  #addTriggers(): void {
-    const journal = this.#name;
-    const at = (row: string): string => sameKey(this.shape, this.#slots, this.#of(row));
-    // Not OR IGNORE: the conflict rule of the statement that fires a trigger would overrule it.
-    const unseen = (row: string): string => `NOT EXISTS (SELECT 1 FROM ${journal} WHERE ${at(row)})`;
-    const [old, newKey] = [this.#of("old"), this.#of("new").slice(0, this.#keySlots.length)];
-    const remember = `INSERT INTO ${journal} (op, ${this.#slots}) VALUES ('?', ${old})`;
-    const add = `INSERT INTO ${journal} (op, ${this.#keySlots}) VALUES ('i', ${newKey})`;
-    const written = `UPDATE ${journal} SET op = 'u' WHERE op = '?' AND ${at("new")}`;
-    const move = `UPDATE ${journal} SET ${newKey.map((value, i) => `moved${i} = ${value}`)} WHERE ${at("old")}`;
-    const moves = `NOT (${sameKey(this.shape, old, newKey)})`;
-    const vacant = `NOT EXISTS (SELECT 1 FROM ${this.#table} AS t WHERE ${sameKey(this.shape, this.#of("t"), newKey)})`;
-    const triggers = [
-      ["BEFORE DELETE", unseen("old"), remember],
-      ["BEFORE UPDATE", unseen("old"), remember],
-      // A cascade runs before any AFTER trigger, and could meet the row under its new key and take it for an old one.
-      ["BEFORE UPDATE", `${moves} AND ${unseen("new")} AND ${vacant}`, add],
-      ["AFTER INSERT", unseen("new"), add],
-      ["AFTER INSERT", "1", written],
-      ["AFTER UPDATE", `${moves} AND ${unseen("new")}`, add],
-      ["AFTER UPDATE", moves, move],
-      ["AFTER UPDATE", "1", written],
-    ];
-    for (const [event, when, action] of triggers) {
-      const name = `${journal}_${this.#triggers.length}`;
-      this.connection.exec(`CREATE TEMP TRIGGER ${name} ${event} ON ${this.#table} WHEN ${when} BEGIN ${action}; END`);
-      this.#triggers.push(name);
+  /** Call this before a statement that writes rows. */
+  watch(writeSet: WriteSet, words: Words): void {
+    const { written, triggers, views } = writeSet;
+    for (const [table, writes] of written) {
+      this.definitions.add(table.sql);
+      const storage = storageOf(table);
+      if (storage !== "rows") this.uncounted.set(table.name, storage);
+      // A cascade can name hundreds of tables with nothing in them.
+      else if (writes.inserts || writes.direct || this.connection.first(`SELECT 1 FROM ${inMain(table.name)}`)) {
+        const tracked = this.track(table);
+        tracked.direct ||= writes.direct;
+        tracked.log?.watch(this.#schema, writes, writeSet);
+      }
     }
+    for (const { sql } of triggers) this.definitions.add(sql);
+    const bodies = triggers.map(({ table, sql }) => {
+      const all = plainWords(sql);
+      const header = all.slice(0, all.indexOf("on"));
+      const event = header.includes("insert") ? "inserted" : header.includes("update") ? "updated" : "deleted";
+      const owner = this.#byName.get(fold(table)) ?? {};
+      return { table: owner, words: all.slice(all.indexOf("begin") + 1), events: owner.name ? [event as RowKind] : [] };
+    });
+    // What a view computes reaches the statement as if a WITH clause had.
+    const context = views.flatMap(({ sql }) => ["(", ...plainWords(sql), ")"]);
+    this.#computed.add(context.length > 0 ? ["with", ...context, ...words] : words, bodies);
+  }
+
+  track(table: Table): Tracked {
+    const known = this.#byName.get(fold(table.name));
+    return known ??
+      this.#add({
+        name: table.name,
+        log: new TableLog(this.connection, shapeOf(this.connection, this.#schema, table)),
+      });
+  }
+
+  /** Call this before a statement that alters or drops `table`. */
+  restructure(table: Table, losesValues: boolean): void {
+    if (table.kind === "view") return;
+    this.#byName.get(fold(table.name))?.log?.unwatch();
+    if (!holdsRows(table)) return void this.uncounted.set(table.name, storageOf(table) as "index" | "opaque");
+    const tracked = this.track(table);
+    tracked.direct = true;
+    if (losesValues) tracked.log?.copyAll();
+  }
+
+  /** Call this after a statement that changed the schema. `altered` is the table that an ALTER named. */
+  follow(schema: Schema, altered: Table | undefined, words: Words): void {
+    const previous = this.#schema;
+    this.#schema = schema;
+    const appeared = schema.tables.filter((table) => holdsRows(table) && !previous.find(table.name));
+    for (const [key, tracked] of [...this.#byName]) {
+      const isAltered = key === fold(altered?.name ?? "");
+      const table = schema.find(key) ?? (isAltered ? appeared.pop() : undefined);
+      this.#byName.delete(key);
+      if (table) this.#byName.set(fold(table.name), tracked);
+      tracked.name = table?.name;
+      if (!tracked.log) continue;
+      tracked.log.current = table?.name;
+      if (!table || !isAltered) continue;
+      const [was, is] = [previous.columns(altered!), schema.columns(table)].map((all) =>
+        all.map(({ name }) => name)
+      ) as [string[], string[]];
+      tracked.log.names = tracked.log.names.map((name) =>
+        name === undefined || !was.includes(name) || is.includes(name)
+          ? name
+          : was.length === is.length
+          ? is[was.indexOf(name)]
+          : undefined
+      );
+    }
+    for (const table of appeared) {
+      this.#add({ name: table.name, direct: true });
+      // CREATE TABLE … AS SELECT fills the table as an INSERT would.
+      const select = words.findIndex((word, i) => word === "as" && /^(select|with|values)$/.test(words[i + 1] ?? ""));
+      if (select !== -1) this.#computed.add(["insert", "into", fold(table.name), ...words.slice(select + 1)], []);
+    }
+  }
+
+  /** Ends the log. Tables that the statements name come first. */
+  diffs(countsRewrites: boolean): TableDiff[] {
+    const { connection, before } = this;
+    const after = this.#schema;
+    // A rename also rewrites the foreign keys of other tables, which an undo has to know how to make again.
+    for (const table of after === before ? [] : after.tables) {
+      if (holdsRows(table) && before.find(table.name)?.sql !== table.sql) this.track(table);
+    }
+    const replaced = new Map(
+      this.#all.flatMap(({ name, log }) => log && name === undefined ? [[fold(log.shape.table.name), log]] : []),
+    );
+    const comparing = (tracked: Tracked, rebuilt: boolean = false): Comparison => ({
+      ...{ connection, before, after, countsRewrites },
+      computed: (column) => {
+        const kinds = this.#computed.kindsOf(tracked, fold(column));
+        return rebuilt && kinds.length > 0 ? ["inserted", "updated"] : kinds;
+      },
+    });
+    const diffs = this.#all.flatMap((tracked) => {
+      const { name, log, direct } = tracked;
+      log?.unwatch();
+      if (name === undefined) return [];
+      const now = shapeOf(connection, after, after.find(name)!);
+      const old = log ? undefined : replaced.get(fold(name));
+      const rebuilt = old && diffRebuilt(comparing(tracked, true), old, now);
+      if (rebuilt) replaced.delete(fold(name));
+      const diff = log ? diffAltered(comparing(tracked), log, now) : rebuilt ?? diffCreated(comparing(tracked), now);
+      diff.layout.direct = direct;
+      return diff;
+    });
+    const dropped = [...replaced.values()].map((log) => diffDropped(comparing({}), log));
+    for (const { layout } of dropped) layout.direct = true;
+    return [...dropped, ...diffs].sort((a, b) => Number(!a.layout.direct) - Number(!b.layout.direct));
+  }
+
+  /** How many rows of each table a statement set out to change, and did not. */
+  skipped(): [table: string, count: number][] {
+    return this.#all.flatMap(({ name, log, direct }) => {
+      const count = direct && name !== undefined ? log?.countSkipped() : 0;
+      return count ? [[name!, count]] : [];
+    });
+  }
+
+  #add(tracked: Tracked): Tracked {
+    this.#all.push(tracked);
+    this.#byName.set(fold(tracked.name!), tracked);
+    return tracked;
+  }
+
+  #columnsOf(table: Table | undefined): { name: string; volatileDefault: boolean }[] {
+    if (!table) return [];
+    const key = this.#schema.primaryKey(table);
+    return this.#schema.columns(table).filter(({ hidden }) => hidden === 0).map(({ name, type, pk, dflt_value }) => {
+      const isRowid = pk > 0 && key.length === 1 && fold(type) === "integer" && !isWithoutRowid(table);
+      const words = plainWords(dflt_value ?? "");
+      return { name: fold(name), volatileDefault: isRowid || words.some((_, at) => isVolatile(words, at)) };
+    });
   }
 }

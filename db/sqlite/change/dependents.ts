@@ -1,13 +1,12 @@
-import type { Effect, SchemaObject } from "../process/protocol.ts";
-import { BEYOND_REACH } from "./write_set.ts";
-import { Rejection } from "../../rejection.ts";
-import { storageOf, type Table } from "../schema.ts";
+/** What stops working when the schema changes. */
+import type { SchemaChange, SchemaObject } from "../../change/manifest.ts";
+import type { Connection } from "../connection.ts";
+import { type Schema, storageOf } from "../schema.ts";
 import { fold, namesIn, quoteName } from "../sql_text.ts";
-import type { VisibleSchema } from "../visible_schema.ts";
+import { inMain } from "./shape.ts";
 
 /** Views and triggers that SQLite can compile now. A trigger is compiled with the statement that would fire it. */
-function working(view: VisibleSchema, suspects: Table[]): Set<string> {
-  const { connection, schema } = view;
+export function working(connection: Connection, schema: Schema): Set<string> {
   const found = new Set<string>();
   const compile = (sql: string, object?: string): void => {
     const seen = object ? [object] : [];
@@ -16,10 +15,10 @@ function working(view: VisibleSchema, suspects: Table[]): Set<string> {
       for (const name of seen) found.add(name);
     } catch { /* It does not compile, which is the answer. */ }
   };
-  for (const table of suspects) {
-    const name = `main.${quoteName(table.name)}`;
+  for (const table of schema.tables) {
+    const name = inMain(table.name);
     if (table.kind === "view") compile(`SELECT * FROM ${name}`, table.name);
-    if (!schema.attachedTo(table).some(({ type }) => type === "trigger")) continue;
+    if (schema.triggersOn(table.name).length === 0) continue;
     compile(`INSERT INTO ${name} DEFAULT VALUES`);
     compile(`DELETE FROM ${name}`);
     if (table.kind === "view" && !found.has(table.name)) continue;
@@ -29,40 +28,28 @@ function working(view: VisibleSchema, suspects: Table[]): Set<string> {
   return found;
 }
 
-/** Call this before dropping `table`, and what it returns afterwards, to learn what went with it and what broke. */
-export function watchDependents(view: VisibleSchema, table: Table): () => Pick<Effect, "dropped" | "broken"> {
-  const { schema, hidden } = view;
-  const others = schema.tables.filter((other) => other !== table);
-  const before = working(view, others);
-  return () => {
-    const after = working(view, others);
-    const dropped = schema.attachedTo(table);
-    const names = new Set([fold(table.name)]);
-    const mentions = (sql: string): boolean => !namesIn(sql).isDisjointFrom(names);
-    const stopped = schema.definitions.filter((item) =>
-      before.has(item.name) && !after.has(item.name) && !dropped.includes(item)
-    );
-    const views = stopped.filter(({ type }) => type === "view");
-    for (const { name } of views) names.add(fold(name));
-    const broken: SchemaObject[] = [
-      ...views,
-      // One broken trigger stops the whole statement, so only those that name what is gone are to blame.
-      ...stopped.filter(({ type, sql }) => type === "trigger" && mentions(sql)),
-      ...others.filter((other) => storageOf(other) === "index" && mentions(other.sql)).map(({ name }) => ({
-        type: "search index",
-        name,
-      })),
-      ...others.filter(({ name }) => schema.foreignKeys.some((key) => key.table === name && key.parent === table.name))
-        .map(({ name }) => ({ type: "foreign key of", name })),
-    ];
-    if (
-      hidden.hasAnyOf(table.name) || [...dropped, ...stopped].some(({ sql }) => hidden.appearsIn(sql)) ||
-      broken.some(({ name }) => hidden.hasTable(name))
-    ) {
-      throw new Rejection("not_permitted", BEYOND_REACH);
-    }
-    const brief = (items: SchemaObject[]): SchemaObject[] | undefined =>
-      items.length ? items.map(({ type, name }) => ({ type, name })) : undefined;
-    return { dropped: brief(dropped), broken: brief(broken) };
-  };
+/** `worked` is what `working` gave before the change. What the change itself defines should work too. */
+export function brokenBy(
+  connection: Connection,
+  schema: Schema,
+  changes: SchemaChange[],
+  worked: Set<string>,
+): SchemaObject[] {
+  const works = working(connection, schema);
+  const defined = new Set(changes.map(({ after }) => after));
+  const names = new Set(changes.flatMap(({ before }) => before === undefined ? [] : fold(before)));
+  const gone = new Set([...names].filter((name) => !schema.find(name)));
+  const stopped = schema.definitions.filter(({ name }) => (worked.has(name) || defined.has(name)) && !works.has(name));
+  const views = stopped.filter(({ type }) => type === "view");
+  for (const { name } of views) names.add(fold(name));
+  const mentions = (sql: string, among: Set<string>): boolean => !namesIn(sql).isDisjointFrom(among);
+  const orphaned = new Set(schema.foreignKeys.filter(({ parent }) => gone.has(fold(parent))).map(({ table }) => table));
+  return [
+    ...views,
+    // One broken trigger stops the whole statement, so only those that name what changed are to blame.
+    ...stopped.filter(({ type, name, sql }) => type === "trigger" && (defined.has(name) || mentions(sql, names))),
+    ...schema.tables.filter((table) => storageOf(table) === "index" && mentions(table.sql, gone))
+      .map(({ name }) => ({ type: "search index", name })),
+    ...[...orphaned].map((name) => ({ type: "foreign key of", name })),
+  ].map(({ type, name }) => ({ type, name }));
 }

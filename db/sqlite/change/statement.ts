@@ -1,55 +1,160 @@
-/** From a destructive call's arguments to the one statement that carries it out. */
-import type { SQLInputValue } from "node:sqlite";
-import type { Change } from "../process/protocol.ts";
-import { guardReads } from "../read_guard.ts";
-import { invalid, Rejection } from "../../rejection.ts";
+/** From one statement of a change to SQL that has been judged and may run. */
+import { constants } from "node:sqlite";
+import type { Words } from "../../change/computed.ts";
+import { BEYOND_REACH, checkLiterals, ONLY_CHANGES, requireScope } from "../../change/statements.ts";
+import type { Statement } from "../../database.ts";
+import { forbidden } from "../../rejection.ts";
+import { fromJson, type Stored } from "../../values.ts";
+import type { Judge } from "../connection.ts";
+import { isInternal } from "../hidden.ts";
+import { guardReads, OUT_OF_REACH, readJudge } from "../read_guard.ts";
 import { storageOf, type Table } from "../schema.ts";
-import { fold, namesIn, parsePredicate, quoteName } from "../sql_text.ts";
-import { fromJson } from "../values.ts";
-import type { VisibleSchema } from "../visible_schema.ts";
+import { type AgentSql, fold, parsePredicate, parseStatement, plainWords, quoteName } from "../sql_text.ts";
+import { IS_STORAGE, type VisibleSchema } from "../visible_schema.ts";
+import { inMain } from "./shape.ts";
+import { WRITES, type WriteSet, writeSetOf } from "./write_set.ts";
 
-export interface Sql {
+export interface Compiled {
   sql: string;
-  values: SQLInputValue[];
+  values: Stored[];
+  words: Words;
+  writeSet: WriteSet;
+  /** Set if it changes the schema, with the table or view that it alters or drops. */
+  schema?: { altered?: Table; dropped?: Table };
+  warnings?: string[];
 }
 
 export const HOLDS_NO_ROWS = "That virtual table holds no rows of its own. Change the table that it is built from.";
 
-/** SQLite would store "price * 2" in a numeric column as text, and the summary shows no values to give that away. */
-function refuseExpressions(view: VisibleSchema, table: Table, set: Record<string, unknown>): void {
-  const values = new Map(Object.entries(set).map(([name, value]) => [fold(name), value]));
-  for (const { name, type } of view.columns(table)) {
-    const value = values.get(fold(name));
-    if (/INT|REAL|FLOA|DOUB|NUM|DEC/i.test(type) && typeof value === "string" && namesIn(value).has(fold(name))) {
-      invalid(`set takes values, not expressions. Work out the new ${JSON.stringify(name)} and send that.`);
-    }
-  }
+const TEMPORARY: number[] = [
+  constants.SQLITE_CREATE_TEMP_INDEX,
+  constants.SQLITE_CREATE_TEMP_TABLE,
+  constants.SQLITE_CREATE_TEMP_TRIGGER,
+  constants.SQLITE_CREATE_TEMP_VIEW,
+];
+const DROPS: number[] = [constants.SQLITE_DROP_TABLE, constants.SQLITE_DROP_VTABLE, constants.SQLITE_DROP_VIEW];
+const ON_A_TABLE: number[] = [
+  constants.SQLITE_ALTER_TABLE,
+  constants.SQLITE_CREATE_INDEX,
+  constants.SQLITE_DROP_INDEX,
+  constants.SQLITE_CREATE_TRIGGER,
+  constants.SQLITE_DROP_TRIGGER,
+];
+
+/** Foreign key checks read and write with no trigger to blame, so the authorizer alone cannot tell them from the SQL. */
+function rowsJudge(visible: VisibleSchema, sql: AgentSql): Judge {
+  const { hidden, schema } = visible;
+  const reads = readJudge(visible, sql);
+  const keys = hidden.any && !hidden.appearsIn(sql.text) ? schema.foreignKeys : [];
+  const isKeyCheck = (table: string): boolean => keys.some((key) => key.table === table || key.parent === table);
+  return (operation) => {
+    const { action, subject, database, via } = operation;
+    if (database === "temp") return ONLY_CHANGES;
+    if (action === constants.SQLITE_READ && via === null && isKeyCheck(subject)) return undefined;
+    if (!WRITES.includes(action)) return reads(operation);
+    if (hidden.hasTable(subject) && sql.names.has(fold(subject))) return OUT_OF_REACH;
+    return isInternal(subject) || schema.find(subject)?.owner ? IS_STORAGE : undefined;
+  };
 }
 
-/** `matching` is the condition for the rows of `table` that the statement names. */
-export function statementFor(
-  view: VisibleSchema,
-  table: Table,
-  change: Change,
-  mayRead: boolean,
-): Sql & { matching: Sql } {
-  const name = `main.${quoteName(table.name)}`;
-  if (change.kind === "drop") return { sql: `DROP TABLE ${name}`, values: [], matching: { sql: "1", values: [] } };
-  if (storageOf(table) !== "rows") throw new Rejection("not_permitted", HOLDS_NO_ROWS);
-  const predicate = parsePredicate(change.where, change.params);
-  const { values } = predicate;
-  const matching = { sql: `(${predicate.strict})`, values };
-  // Judged on its own, because in the real statement its reads cannot be told from those of foreign key checks.
-  const probe = `SELECT 1 FROM ${name} WHERE ${matching.sql}`;
-  guardReads(view, predicate, mayRead ? undefined : table, () => view.connection.prepare(probe));
-  if (change.kind === "delete") return { sql: `DELETE FROM ${name} WHERE ${matching.sql}`, values, matching };
+function compileRows(visible: VisibleSchema, sql: AgentSql, created: string[]): Compiled {
+  const { hidden, schema } = visible;
+  const words = plainWords(sql.text, sql.values);
+  const writeSet = writeSetOf(visible, sql.strict, rowsJudge(visible, sql));
+  const [target, writes] = [...writeSet.written].find(([, { direct }]) => direct) ?? [];
+  if (!target && writeSet.triggers.length === 0) forbidden(ONLY_CHANGES);
+  const after = words.slice(words.indexOf(fold(target?.name ?? ""), words.indexOf("into")) + 1);
+  const listed = after[0] === "(" ? after.slice(1, after.indexOf(")")) : undefined;
+  // SQLite reports neither the columns that an INSERT fills, nor the reads of one that copies a table whole.
+  const copied = words.flatMap((word, i) => word === "*" && words[i + 1] === "from" ? words.slice(i + 2, i + 5) : []);
+  if (
+    hidden.hasColumnAmong(sql.names) || copied.some((name) => hidden.hasAnyOf(name) || (hidden.any && isInternal(name)))
+  ) {
+    forbidden(OUT_OF_REACH);
+  }
+  if (target && writes!.inserts && words.includes("into") && !listed && hidden.hasAnyOf(target.name)) {
+    forbidden(OUT_OF_REACH);
+  }
+  if (target?.kind === "virtual" && !created.includes(target.name)) {
+    const controls = schema.columns(target).filter((column) => column.hidden === 1 && fold(column.name) !== "docid");
+    if (storageOf(target) !== "rows") forbidden(HOLDS_NO_ROWS);
+    if (controls.some(({ name }) => listed?.includes(fold(name)))) {
+      forbidden("A change holds no commands to a search table.");
+    }
+  }
+  return { sql: sql.strict, values: sql.values, words, writeSet };
+}
 
-  const set = view.writableColumns(table, Object.keys(change.set), mayRead)
+function compileSchema(visible: VisibleSchema, sql: AgentSql): Compiled {
+  const { connection, hidden, schema } = visible;
+  requireScope(visible.access, "db:schema");
+  // A view or trigger is not compiled until it is used, so its text is all there is to judge.
+  if (hidden.appearsIn(sql.text) || (hidden.any && [...sql.names].some(isInternal))) forbidden(OUT_OF_REACH);
+  const reads = readJudge(visible, sql);
+  const touched: Compiled["schema"] = {};
+  const writeSet = writeSetOf(visible, sql.text, (operation) => {
+    const { action, subject, detail, database } = operation;
+    if (TEMPORARY.includes(action) || (action === constants.SQLITE_INSERT && database === "temp")) return ONLY_CHANGES;
+    const table = schema.find(DROPS.includes(action) ? subject : ON_A_TABLE.includes(action) ? detail ?? "" : "");
+    if (table && hidden.hasTable(table.name)) return OUT_OF_REACH;
+    if (table?.owner) return IS_STORAGE;
+    if (DROPS.includes(action)) touched.dropped ??= table;
+    if (action === constants.SQLITE_ALTER_TABLE) touched.altered = table;
+    const isQuery = action === constants.SQLITE_READ && sql.words[0] === "create" && !isInternal(subject);
+    return isQuery || action === constants.SQLITE_FUNCTION ? reads(operation) : undefined;
+  });
+  // The text is stored as it was written. This only finds a mistyped "name" that would pass for a string.
+  if (sql.strict !== sql.text) connection.prepare(sql.strict);
+  return { sql: sql.text, values: sql.values, words: plainWords(sql.text, sql.values), writeSet, schema: touched };
+}
+
+function compileDescribed(visible: VisibleSchema, statement: Exclude<Statement, { kind: "sql" }>): Compiled {
+  const table = visible.writableTable(statement.table);
+  const name = inMain(table.name);
+  const compiled = (sql: string, values: Stored[]): Compiled => ({
+    sql,
+    values,
+    words: plainWords(sql, values),
+    writeSet: writeSetOf(visible, sql),
+  });
+  if (statement.kind === "drop") return { ...compiled(`DROP TABLE ${name}`, []), schema: { dropped: table } };
+  if (storageOf(table) !== "rows") forbidden(HOLDS_NO_ROWS);
+  const predicate = parsePredicate(statement.where, statement.params);
+  const { values } = predicate;
+  const where = `WHERE (${predicate.strict})`;
+  // Judged on its own, because in the real statement its reads cannot be told from those of foreign key checks.
+  guardReads(
+    visible,
+    predicate,
+    visible.mayRead ? undefined : table,
+    () => visible.connection.prepare(`SELECT 1 FROM ${name} ${where}`),
+  );
+  if (statement.kind === "delete") return compiled(`DELETE FROM ${name} ${where}`, values);
+  const set = visible.writableColumns(table, Object.keys(statement.set))
     .map((column, i) => `${quoteName(column)} = ?${values.length + i + 1}`);
-  refuseExpressions(view, table, change.set);
+  const columns = visible.columns(table).map(({ name, type }) => ({
+    name,
+    numeric: /INT|REAL|FLOA|DOUB|NUM|DEC/i.test(type),
+  }));
   return {
-    sql: `UPDATE ${name} SET ${set} WHERE ${matching.sql}`,
-    values: [...values, ...Object.values(change.set).map(fromJson)],
-    matching,
+    warnings: checkLiterals(statement.set, columns),
+    ...compiled(`UPDATE ${name} SET ${set} ${where}`, [
+      ...values,
+      ...Object.values(statement.set).map((value) => fromJson(value)),
+    ]),
   };
+}
+
+/** `created` names the tables that earlier statements of the change have made. */
+export function compile(visible: VisibleSchema, statement: Statement, created: string[]): Compiled {
+  const compiled = ((): Compiled => {
+    if (statement.kind !== "sql") return compileDescribed(visible, statement);
+    for (const scope of ["db:read", "db:write"]) requireScope(visible.access, scope);
+    const sql = parseStatement(statement.sql, statement.params);
+    if (/^(insert|replace|update|delete|with)$/.test(sql.words[0]!)) return compileRows(visible, sql, created);
+    return /^(create|alter|drop)$/.test(sql.words[0]!) ? compileSchema(visible, sql) : forbidden(ONLY_CHANGES);
+  })();
+  const { dropped } = compiled.schema ?? {};
+  if (dropped && visible.hidden.hasAnyOf(dropped.name)) forbidden(BEYOND_REACH);
+  return compiled;
 }

@@ -1,154 +1,180 @@
-/** Undoes one change from its kept copy. This runs in the owner's commands only; the engine never loads it. */
-import { Connection } from "../connection.ts";
-import { childrenAtRisk, countOrphans, readSequences } from "./integrity.ts";
-import { KEPT_VERSION, type Manifest, type Part } from "./kept_format.ts";
-import { literalsOf } from "./literals.ts";
-import { moduleOf, Schema, type Table } from "../schema.ts";
-import { sameKey, type Shape } from "./shape.ts";
-import { quoteName, quoteText } from "../sql_text.ts";
+/**
+ * Reverses one change from its kept copy. What its triggers and cascades did is in the copy already, so none of them
+ * fires: foreign keys are off and are checked here, and the triggers are taken away until the rows are back.
+ */
+import { conflict, Doubts } from "../../change/likeness.ts";
+import { nameOf } from "../../change/manifest.ts";
+import type { Findings, Recorder } from "../../change/recorder.ts";
+import { checkUndoAccess } from "../../change/statements.ts";
+import type { Connection } from "../connection.ts";
+import { type Definition, Schema, storageOf } from "../schema.ts";
+import { fold, quoteName, quoteText } from "../sql_text.ts";
+import type { VisibleSchema } from "../visible_schema.ts";
+import { Baseline, record } from "./findings.ts";
+import { abandoned, parentless, readSequences } from "./integrity.ts";
+import { type Copy, readCopy, readTuples } from "./kept_copy.ts";
+import { seenAs } from "./run.ts";
+import { indexTriggers, isMaintained, mirrorsItsTable, rebuildIndex } from "./search_index.ts";
+import { TableUndo } from "./undo_table.ts";
 
-/** A copy as the state file holds it. The parts are read more than once, one at a time. */
-export interface Copy {
-  manifest: string;
-  parts(): Iterable<string>;
-}
+const idOf = (type: string, name: string | undefined): string => `${type} ${fold(name ?? "")}`;
 
-function readManifest(copy: Copy): Manifest {
-  const manifest: Manifest = JSON.parse(copy.manifest);
-  if (manifest.version > KEPT_VERSION) throw new Error("the copy was made by a newer release; upgrade to use it");
-  return manifest;
-}
-
-function* partsOf(copy: Copy, manifest: Manifest, ...kinds: Part["kind"][]): Generator<Part & { shape: Shape }> {
-  for (const text of copy.parts()) {
-    const part: Part = JSON.parse(text);
-    if (kinds.includes(part.kind)) yield { ...part, shape: manifest.tables.find(({ table }) => table === part.table)! };
-  }
-}
-
-const inTable = ({ columns }: Shape): string[] => columns.map((column) => `t.${quoteName(column)}`);
-const inValues = ({ columns }: Shape): string[] => columns.map((_, i) => `v.column${i + 1}`);
-
-function insertion(shape: Shape, rows: string): string {
-  return `INSERT OR ABORT INTO ${quoteName(shape.table)} (${shape.columns.map(quoteName)}) VALUES ${rows}`;
-}
-
-function checkSchema(schema: Schema, { tables, dropped, triggers }: Manifest): void {
-  if (dropped && schema.find(dropped.table)) {
-    throw new Error(`a table named ${JSON.stringify(dropped.table)} exists again`);
-  }
-  const changed = tables.find(({ table, sql }) => table !== dropped?.table && schema.find(table)?.sql !== sql);
-  if (changed) throw new Error(`the schema of ${JSON.stringify(changed.table)} has changed since`);
-  // They will not fire, so a new one, such as for a search index, would never hear of these rows.
-  const now = new Set(schema.triggersOn(tables.map(({ table }) => table)).map(({ sql }) => sql));
-  if (now.symmetricDifference(new Set(triggers)).size > 0) throw new Error("the schema's triggers have changed since");
-}
-
-/** An index is rebuilt from its table, which is right only if it mirrors all of that table. */
-function checkMirrors(connection: Connection, index: Table): void {
-  const name = quoteName(index.name);
-  const command = moduleOf(index) === "fts5"
-    ? `(${name}, rank) VALUES ('integrity-check', 1)`
-    : `(${name}) VALUES ('integrity-check')`;
-  try {
-    connection.exec(`INSERT INTO ${name} ${command}`);
-  } catch {
-    throw new Error(
-      `the search index ${JSON.stringify(index.name)} does not mirror its table, so it cannot be rebuilt`,
-    );
-  }
-}
-
-/** Takes out the rows that the change wrote, provided that they are still exactly as it left them. */
-function removeWritten(connection: Connection, shape: Shape, rows: string): void {
-  const [table, kept] = [inTable(shape), inValues(shape)];
-  const altered = connection.first(`
-    SELECT 1 FROM (VALUES ${rows}) AS v LEFT JOIN ${quoteName(shape.table)} AS t ON ${sameKey(shape, table, kept)}
-    WHERE ${literalsOf(table)} <> ${literalsOf(kept)}`);
-  if (altered) throw new Error(`rows of ${JSON.stringify(shape.table)} were changed or removed since`);
-  const key = (cells: string[]): string[] => cells.slice(0, shape.key.length);
-  const collated = key(table).map((cell, i) => shape.key[i] ? `${cell} COLLATE "${shape.key[i]}"` : cell);
-  connection.exec(`
-    DELETE FROM ${quoteName(shape.table)} AS t
-    WHERE (${collated}) IN (SELECT ${key(kept)} FROM (VALUES ${rows}) AS v)`);
-}
-
-function sequenceReset({ table, before }: Manifest["sequences"][number]): string {
-  const name = quoteText(table);
-  return `DELETE FROM sqlite_sequence WHERE name = ${name};` +
-    (before === null ? "" : ` INSERT INTO sqlite_sequence VALUES (${name}, ${before});`);
-}
-
-function putBack(connection: Connection, copy: Copy, manifest: Manifest): void {
-  let schema = new Schema(connection);
-  checkSchema(schema, manifest);
-  for (const index of manifest.rebuild.flatMap((name) => schema.find(name) ?? [])) checkMirrors(connection, index);
-  const sequences = readSequences(connection);
-  const [table, ...attached] = manifest.dropped?.definitions ?? [];
-  if (table) {
-    connection.exec(table);
-    schema = new Schema(connection);
-  }
-  const children = childrenAtRisk(schema, manifest.tables.map(({ table }) => table));
-  const orphans = countOrphans(connection, children);
-  // What triggers did is in the copy already, so they must not fire again. SQLite has no switch for that here.
-  const triggers = schema.triggersOn(manifest.tables.map(({ table }) => table));
-  for (const { name } of triggers) connection.exec(`DROP TRIGGER ${quoteName(name)}`);
-
-  for (const { shape, rows } of partsOf(copy, manifest, "written")) removeWritten(connection, shape, rows);
-  for (const { shape, rows } of partsOf(copy, manifest, "removed", "overwritten")) {
-    try {
-      connection.prepare(insertion(shape, rows)).run();
-    } catch (error) {
-      throw new Error(
-        `a kept row conflicts with what ${JSON.stringify(shape.table)} holds now (${(error as Error).message})`,
-      );
+function checkSchema(schema: Schema, { tables, schema: changes, engine }: Copy): void {
+  const now = new Map(schema.definitions.map((item) => [idOf(item.type, item.name), item.sql]));
+  const freed = new Set(changes.map(({ after }) => fold(after ?? "")));
+  const taken = new Set(schema.definitions.map(({ name }) => fold(name)));
+  for (const { type, before, after, afterSql } of changes) {
+    if (after !== undefined && now.get(idOf(type, after)) !== afterSql) {
+      conflict(`The schema of ${JSON.stringify(after)} has changed since`);
+    }
+    if (before !== undefined && taken.has(fold(before)) && !freed.has(fold(before))) {
+      conflict(`Something named ${JSON.stringify(before)} exists again`);
     }
   }
-
-  for (const sql of [...attached, ...triggers.map(({ sql }) => sql)]) connection.exec(sql);
-  for (const index of manifest.rebuild.map(quoteName)) {
-    connection.exec(`INSERT INTO ${index} (${index}) VALUES ('rebuild')`);
-  }
-  // A counter that has moved on since stays where it is, so that no id is handed out twice.
-  for (const sequence of manifest.sequences) {
-    if ((sequences.get(sequence.table) ?? null) === sequence.after) connection.exec(sequenceReset(sequence));
-  }
-  if (countOrphans(connection, children) > orphans + manifest.orphans) {
-    throw new Error("it would leave rows whose foreign key points at nothing; restore any later change first");
-  }
-}
-
-/** All or nothing; throws with the reason. `beforeCommit` can still call it off by throwing. */
-export function restore(path: string, copy: Copy, beforeCommit: () => void): void {
-  const manifest = readManifest(copy);
-  // Opening a missing database would create it.
-  Deno.statSync(path);
-  const connection = new Connection(path, 5000);
-  try {
-    connection.exec("PRAGMA foreign_keys = OFF");
-    connection.transaction("write", () => {
-      putBack(connection, copy, manifest);
-      beforeCommit();
-    });
-  } finally {
-    connection.close();
+  const written = tables.filter(({ after, parentOf }) => after !== undefined && !parentOf);
+  const changed = written.find(({ after, definition }) => schema.find(after!)?.sql !== definition);
+  if (changed) conflict(`The schema of ${JSON.stringify(changed.after)} has changed since`);
+  // They will not fire, so a new one would never hear of these rows.
+  const triggers = new Set(written.flatMap(({ after }) => schema.triggersOn(after!)).map(({ sql }) => sql));
+  if (!triggers.isSubsetOf(new Set(engine.triggers))) conflict("The schema's triggers have changed since");
+  const doomed = changes.filter(({ before, after }) =>
+    before === undefined && !changes.some((other) => other.before === after)
+  );
+  const later = doomed.flatMap(({ after }) => schema.attachedTo(after!)).find(({ name }) => !freed.has(fold(name)));
+  if (later) {
+    conflict(`The ${later.type} ${JSON.stringify(later.name)} was added since, to a table that the undo would drop`);
   }
 }
 
-/** The kept rows as a script for the owner to edit and run. It checks nothing, so it works whatever has changed. */
-export function* exportSql(copy: Copy): Generator<string> {
-  const manifest = readManifest(copy);
-  const [table, ...attached] = manifest.dropped?.definitions ?? [];
-  yield "-- Rows as they were before the change. Running this fires triggers, and leaves rows that the change added.";
-  yield "PRAGMA foreign_keys = OFF;\nBEGIN;";
-  if (table) yield `${table};`;
-  for (const { kind, shape, rows } of partsOf(copy, manifest, "removed", "overwritten")) {
-    yield kind === "removed"
-      ? `${insertion(shape, rows)};`
-      : `UPDATE ${quoteName(shape.table)} AS t SET (${shape.columns.map(quoteName)}) = (${inValues(shape)}) ` +
-        `FROM (VALUES ${rows}) AS v WHERE ${sameKey(shape, inTable(shape), inValues(shape))};`;
+/** A counter that has moved on since stays where it is, so that no id is handed out twice. */
+function resetSequences(connection: Connection, found: Map<string, string>, { engine, tables }: Copy): void {
+  const wanted = new Map<string, string | null | undefined>();
+  for (const { before, after, parentOf } of tables) {
+    if (before === undefined || parentOf) continue;
+    const [then, left] = [before, after].map((name) => engine.sequences.find(({ table }) => table === name));
+    const current = after === undefined ? null : found.get(after) ?? null;
+    wanted.set(before, then && (after === undefined || current === left?.after) ? then.before : current);
   }
-  for (const sql of attached) yield `${sql};`;
-  yield "COMMIT;";
+  const now = readSequences(connection);
+  for (const [table, value] of wanted) {
+    if ((now.get(table) ?? null) === value) continue;
+    connection.exec(`DELETE FROM sqlite_sequence WHERE name = ${quoteText(table)}`);
+    if (value !== null) connection.exec(`INSERT INTO sqlite_sequence VALUES (${quoteText(table)}, ${value})`);
+  }
+}
+
+function define(connection: Connection, definitions: { name: string; sql: string }[]): void {
+  for (const { name, sql } of definitions) {
+    try {
+      connection.prepare(sql).run();
+    } catch (error) {
+      if (!/constraint failed|no such|already exists/.test((error as Error).message)) throw error;
+      conflict(`${JSON.stringify(name)} cannot be made again: ${(error as Error).message}`);
+    }
+  }
+}
+
+function drop(connection: Connection, definitions: Pick<Definition, "type" | "name">[]): void {
+  for (const { type, name } of definitions) connection.exec(`DROP ${type} IF EXISTS main.${quoteName(name)}`);
+}
+
+/** Returns the schema that it leaves. */
+function write(start: VisibleSchema, copy: Copy, undos: TableUndo[]): Schema {
+  const { connection, schema } = start;
+  const redefined = new Set(copy.schema.map(({ type, after }) => idOf(type, after)));
+  const isWhole = ({ layout }: TableUndo): boolean =>
+    layout.after === undefined || redefined.has(idOf("table", layout.after));
+  const isOurs = ({ type, name }: Definition): boolean => redefined.has(idOf(type, name));
+  const earlier = (...types: string[]): { name: string; sql: string }[] =>
+    copy.schema.filter(({ type, before }) => types.includes(type) && before !== undefined)
+      .map(({ before, beforeSql }) => ({ name: before!, sql: beforeSql! }));
+  // Whatever hangs on a table that is dropped goes with it, and every trigger has to go for a while.
+  const hosts = [
+    ...undos.map((undo) => undo.layout.after),
+    ...copy.schema.filter(({ type }) => type === "view").map(({ after }) => after),
+  ];
+  const wholes = new Set(undos.filter(isWhole).map(({ layout }) => fold(layout.after ?? "")));
+  const displaced = hosts.flatMap((name) => schema.attachedTo(name ?? ""))
+    .filter((item) => !isOurs(item) && (item.type === "trigger" || wholes.has(fold(item.table))));
+  const tables = undos.flatMap(({ layout }) => layout.after ?? []);
+  const indexes = copy.engine.indexes.flatMap((name) => schema.find(name) ?? []).filter(({ name }) =>
+    !redefined.has(idOf("table", name))
+  );
+  const firing = copy.schema.length > 0 || indexes.some(({ name }) => !isMaintained(schema, name, tables))
+    ? []
+    : tables.flatMap((name) => indexTriggers(schema, name));
+  const stale = firing.length > 0
+    ? []
+    : indexes.filter((index) => storageOf(index) === "index" && mirrorsItsTable(connection, index));
+
+  drop(connection, [...displaced, ...schema.definitions.filter((item) => isOurs(item) && item.type !== "table")]);
+  define(connection, firing);
+  const putBacks = undos.map((undo) => undo.remove(schema, isWhole(undo)));
+  drop(connection, schema.definitions.filter((item) => isOurs(item) && item.type === "table"));
+  define(connection, earlier("table"));
+  for (const sql of Object.values(copy.engine.settings).flat()) connection.exec(sql);
+  const between = copy.schema.length > 0 ? new Schema(connection) : schema;
+  for (const putBack of putBacks) putBack(between);
+  drop(connection, firing);
+  define(connection, [...earlier("view"), ...displaced, ...earlier("index", "trigger")]);
+  const recreated = earlier("table").map(({ name }) => between.find(name)!).filter((table) =>
+    storageOf(table) === "index"
+  );
+  for (const { name } of [...stale, ...recreated]) rebuildIndex(connection, name);
+  return copy.schema.length > 0 ? new Schema(connection) : schema;
+}
+
+export function runUndo(
+  start: VisibleSchema,
+  manifest: string,
+  nextPart: () => string | undefined,
+  recorder: Recorder,
+): Findings {
+  const { connection, schema, hidden } = start;
+  const copy = readCopy(manifest);
+  checkUndoAccess(start.access, copy, (name) => hidden.hasTable(name));
+  checkSchema(schema, copy);
+  const all = copy.tables.map((layout) => {
+    for (const column of layout.columns) column.hidden = hidden.hasColumn(nameOf(layout), nameOf(column)) || undefined;
+    return new TableUndo(connection, layout);
+  });
+  for (let part; (part = nextPart()) !== undefined;) {
+    const tuples = readTuples(copy, part);
+    all[tuples.table]!.load(tuples);
+  }
+  const doubts = new Doubts();
+  const undos = all.filter(({ layout }) => !layout.parentOf);
+  for (const undo of undos) {
+    if (copy.version === 1) undo.upgrade(schema);
+    undo.check(schema, doubts);
+  }
+  for (const undo of all) {
+    if (undo.layout.parentOf) undo.checkParents(schema, all[undo.layout.parentOf.layout]!, doubts);
+  }
+
+  const baseline = new Baseline(start);
+  for (const { after } of copy.schema) baseline.beforeSchemaChange(schema.find(after ?? ""));
+  const now = seenAs(start.access, start, write(start, copy, undos));
+  resetSequences(connection, baseline.sequences, copy);
+  const diffs = undos.map(({ diff }) => diff);
+  for (const { layout } of diffs) layout.definition = now.schema.find(layout.after ?? "")?.sql;
+  const [left] = abandoned(connection, now.schema, diffs);
+  if (left) {
+    const table = hidden.hasTable(left.key.table) ? "another table" : JSON.stringify(left.key.table);
+    conflict(
+      `The foreign key of ${left.count} later rows of ${table} would point at nothing. Undo any later change first`,
+    );
+  }
+  const orphans = copy.version === 1 ? parentless(connection, now.schema, diffs) : [];
+  if (orphans.reduce((sum, { count }) => sum + count, 0) > (copy.engine.orphans ?? 0)) {
+    conflict("It would leave rows whose foreign key points at nothing. Undo any later change first");
+  }
+  const uncounted = new Map(copy.engine.indexes.flatMap((name) => {
+    const table = now.schema.find(name) ?? schema.find(name);
+    return table ? [[name, storageOf(table) as "index" | "opaque"]] : [];
+  }));
+  return {
+    ...record(baseline, { now, diffs, uncounted, concealed: new Set(), definitions: [] }, recorder),
+    doubts: doubts.all,
+  };
 }

@@ -1,44 +1,74 @@
 import { constants } from "node:sqlite";
-import { Rejection } from "../../rejection.ts";
-import { type Table, usesReplace } from "../schema.ts";
-import { fold } from "../sql_text.ts";
+import { BEYOND_REACH } from "../../change/statements.ts";
+import { forbidden } from "../../rejection.ts";
+import { isScratch, type Judge } from "../connection.ts";
+import { type Definition, type Table, usesRule } from "../schema.ts";
+import { fold, namesIn } from "../sql_text.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
+import type { Rules } from "./table_log.ts";
 
-/** What a statement could do through triggers and foreign keys, as SQLite reports it while compiling. */
-interface WriteSet {
-  /** Tables that could be written, each with the authorizer's action codes. */
-  written: Map<Table, Set<number>>;
-  /** Tables in which a hidden value could be written. */
-  concealed: Set<Table>;
-  /** The definitions of the tables and triggers involved. */
-  definitions: string[];
-  /** Whether one of them resolves conflicts with REPLACE. */
-  replaces: boolean;
+export interface Writes {
+  inserts: boolean;
+  deletes: boolean;
+  /** Columns, folded. */
+  updates: Set<string>;
+  /** The statement names this table. */
+  direct: boolean;
+  /** The triggers that write it. */
+  by: Set<string>;
 }
 
-export const BEYOND_REACH = "This change would reach data that the owner keeps from agents. Ask the owner to make it.";
-const WRITES: number[] = [constants.SQLITE_INSERT, constants.SQLITE_UPDATE, constants.SQLITE_DELETE];
+/** What a statement could do through triggers and foreign keys, as SQLite reports it while compiling. */
+export interface WriteSet extends Rules {
+  written: Map<Table, Writes>;
+  /** Tables in which a hidden value could be written, by folded name. */
+  concealed: Set<string>;
+  triggers: Definition[];
+  views: Table[];
+}
 
-export function writeSetOf(view: VisibleSchema, sql: string): WriteSet {
-  const { connection, schema, hidden } = view;
-  const written = new Map<Table, Set<number>>();
-  const concealed = new Set<Table>();
-  const triggers = new Set<string>();
-  connection.judged(({ action, subject, detail, via }) => {
-    if (via !== null) triggers.add(fold(via));
-    const table = schema.find(subject);
-    if (WRITES.includes(action) && table && table.kind !== "view") {
-      written.set(table, (written.get(table) ?? new Set<number>()).add(action));
-      if (hidden.hasColumn(subject, detail ?? "")) concealed.add(table);
+export const WRITES: number[] = [constants.SQLITE_INSERT, constants.SQLITE_UPDATE, constants.SQLITE_DELETE];
+
+/** `guard` has a say in all that the statement does itself, as opposed to its triggers. */
+export function writeSetOf(visible: VisibleSchema, sql: string, guard?: Judge): WriteSet {
+  const { connection, schema, hidden } = visible;
+  const written = new Map<Table, Writes>();
+  const concealed = new Set<string>();
+  const vias = new Set<string>();
+  const triggerNames = new Set(schema.definitions.filter(({ type }) => type === "trigger").map(({ name }) => name));
+  // A WITH clause reports its name as a trigger does, so one that the statement says itself is no trigger.
+  const spoken = guard ? namesIn(sql) : new Set();
+  let first: Table | undefined;
+  connection.judged((operation) => {
+    const { action, subject, detail, via } = operation;
+    if (isScratch(via)) return undefined;
+    if (via !== null) vias.add(via);
+    const table = WRITES.includes(action) ? schema.find(subject) : undefined;
+    first ??= table;
+    if (table && table.kind !== "view") {
+      const writes = written.get(table) ??
+        { inserts: false, deletes: false, updates: new Set<string>(), direct: table === first, by: new Set<string>() };
+      written.set(table, writes);
+      writes.inserts ||= action === constants.SQLITE_INSERT;
+      writes.deletes ||= action === constants.SQLITE_DELETE;
+      if (action === constants.SQLITE_UPDATE) writes.updates.add(fold(detail ?? ""));
+      if (via !== null) writes.by.add(via);
+      if (hidden.hasColumn(subject, detail ?? "")) concealed.add(fold(subject));
     }
-    // A trigger could copy a hidden value into view. A foreign key check, which has no `via`, cannot.
-    const readsHidden = action === constants.SQLITE_READ && via !== null && hidden.forbidsReading(subject, detail);
-    return readsHidden ? BEYOND_REACH : undefined;
+    if (via === null || !triggerNames.has(via) || spoken.has(fold(via))) return guard?.(operation);
+    // A trigger could copy a hidden value into view.
+    return action === constants.SQLITE_READ && hidden.forbidsReading(subject, detail) ? BEYOND_REACH : undefined;
   }, () => connection.prepare(sql));
 
-  const fired = schema.definitions.filter(({ type, name }) => type === "trigger" && triggers.has(fold(name)))
-    .map(({ sql }) => sql);
-  if (fired.some((sql) => hidden.appearsIn(sql))) throw new Rejection("not_permitted", BEYOND_REACH);
-  const definitions = [...[...written.keys()].map(({ sql }) => sql), ...fired];
-  return { written, concealed, definitions, replaces: definitions.some(usesReplace) };
+  const triggers = schema.definitions.filter(({ type, name }) => type === "trigger" && vias.has(name));
+  if (triggers.some(({ sql }) => hidden.appearsIn(sql))) forbidden(BEYOND_REACH);
+  const texts = [sql, ...[...written.keys(), ...triggers].map(({ sql }) => sql)];
+  return {
+    written,
+    concealed,
+    triggers,
+    views: [...vias].flatMap((name) => schema.find(name) ?? []).filter(({ kind }) => kind === "view"),
+    replaces: texts.some((text) => usesRule(text, "replace")),
+    ignores: texts.some((text) => usesRule(text, "ignore")),
+  };
 }

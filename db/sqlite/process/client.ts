@@ -1,34 +1,30 @@
+import { type Answer, failure } from "../../database.ts";
 import { readLines } from "../../runtime/lines.ts";
 import { type Child, type Program, startRole } from "../../runtime/program.ts";
-import {
-  type Answer,
-  type CommitHooks,
-  failure,
-  frame,
-  type Job,
-  type Ready,
-  type Setup,
-  unframe,
-} from "./protocol.ts";
+import type { Runner } from "../database.ts";
+import type { JobHooks } from "../job.ts";
+import { frame, type Opening, type Ready, unframe } from "./protocol.ts";
 
 interface Pending {
   settle(answer: Answer<unknown>): void;
   fail(error: unknown): void;
-  hooks?: CommitHooks;
+  hooks?: JobHooks;
   committing?: boolean;
 }
 
-const GONE = failure("database_unavailable", "The server lost its database worker. Ask the human to restart it.");
+const GONE = failure("database_unavailable", "The server lost its database engine. Ask the human to restart it.");
 
-/** The gate's handle on the database: it starts the supervisor and sends jobs through it. */
-export class SupervisorClient {
+/** The gate's end of the supervisor: it starts that process and sends jobs through it. */
+export class SupervisorClient implements AsyncDisposable {
   readonly #supervisor: Child;
   readonly #pending = new Map<number, Pending>();
   #lastId = 0;
   #gone = false;
 
-  constructor(program: Program) {
-    this.#supervisor = startRole(program, "keeper", [`--allow-run=${program.executable}`]);
+  constructor(program: Program, env: Record<string, string>) {
+    // The supervisor may read nothing from the environment, so it is told what to pass on to its workers.
+    this.#supervisor = startRole(program, "keeper", [`--allow-run=${program.executable}`], env);
+    this.#supervisor.send(JSON.stringify(env) + "\n");
     readLines(this.#supervisor.output, (line) => this.#receive(line)).finally(() => {
       this.#gone = true;
       for (const { settle, committing } of this.#pending.values()) {
@@ -37,55 +33,58 @@ export class SupervisorClient {
     });
   }
 
-  open(setup: Setup): Promise<Answer<Ready>> {
-    return this.#request(0, frame(0, "setup", setup));
-  }
-
-  /** Rejects, after rolling back, with whatever the hooks throws. */
-  async run<T>(job: Job, signal: AbortSignal, hooks?: CommitHooks): Promise<Answer<T>> {
-    if (signal.aborted) return failure("cancelled", "The call was cancelled before it ran.");
-    const id = ++this.#lastId;
-    const cancel = (): void => this.#supervisor.send(frame(id, "cancel"));
-    const answer = this.#request<T>(id, frame(id, "job", job), hooks);
-    signal.addEventListener("abort", cancel);
-    try {
-      return await answer;
-    } finally {
-      signal.removeEventListener("abort", cancel);
-    }
+  /** Rejects with a message for the owner. */
+  async open(opening: Opening): Promise<Ready & { run: Runner }> {
+    const pool = ++this.#lastId;
+    const answer = await this.#request(pool, frame({ pool, id: pool }, "open", JSON.stringify(opening)));
+    if (!answer.ok) throw new Error(answer.message);
+    const run: Runner = async (job, signal, hooks) => {
+      if (signal.aborted) return failure("cancelled", "The call was cancelled before it ran.");
+      const address = { pool, id: ++this.#lastId };
+      const cancel = (): void => this.#supervisor.send(frame(address, "cancel"));
+      const answer = this.#request(address.id, frame(address, "job", JSON.stringify(job)), hooks);
+      signal.addEventListener("abort", cancel);
+      try {
+        return await answer;
+      } finally {
+        signal.removeEventListener("abort", cancel);
+      }
+    };
+    return { ...answer.value as Ready, run };
   }
 
   /** Stops whatever is running and waits until no process is left. */
-  async close(): Promise<void> {
+  async [Symbol.asyncDispose](): Promise<void> {
     this.#supervisor.end();
     await this.#supervisor.exited;
   }
 
-  #request<T>(id: number, line: string, hooks?: CommitHooks): Promise<Answer<T>> {
+  #request(id: number, line: string, hooks?: JobHooks): Promise<Answer<unknown>> {
     if (this.#gone) return Promise.resolve(GONE);
     return new Promise((settle, fail) => {
-      this.#pending.set(id, { settle: settle as Pending["settle"], fail, hooks });
+      this.#pending.set(id, { settle, fail, hooks });
       this.#supervisor.send(line);
     });
   }
 
   #receive(line: string): void {
-    const { id, verb, body } = unframe(line);
+    const message = unframe(line);
+    const { id, verb, body } = message;
     const pending = this.#pending.get(id);
     if (!pending) return;
     if (verb === "ready" || verb === "done") {
       this.#pending.delete(id);
       return pending.settle(JSON.parse(body));
     }
-    if (!pending.hooks) return verb === "prepared" ? this.#supervisor.send(frame(id, "rollback")) : undefined;
+    const { hooks } = pending;
     try {
-      if (verb === "kept") return pending.hooks.keep(body);
-      pending.hooks.intend(JSON.parse(body));
-      pending.committing = true;
-      this.#supervisor.send(frame(id, "commit"));
+      if (hooks && verb === "kept") return hooks.keep(body);
+      if (hooks && verb === "need") return this.#supervisor.send(frame(message, "part", hooks.nextPart()));
+      hooks?.intend(JSON.parse(body));
+      pending.committing = hooks !== undefined;
     } catch (error) {
       this.#pending.set(id, { settle: () => pending.fail(error), fail: pending.fail });
-      if (verb === "prepared") this.#supervisor.send(frame(id, "rollback"));
     }
+    if (verb !== "kept") this.#supervisor.send(frame(message, pending.committing ? "commit" : "rollback"));
   }
 }

@@ -91,7 +91,7 @@ test("each kind of tampering is found, at its first bad record", async (world) =
       [3, /removed or moved/, records.toSpliced(3, 1)],
       [3, /removed or moved/, records.toSpliced(3, 2, records[4], records[3])],
       [0, /removed or moved/, records.slice(1)],
-      [3, /newer release/, edit(3, { v: 2 })],
+      [3, /newer release/, edit(3, { v: 3 })],
       [confirmation, /different history/, rechain(edit(3, { summary: "Nothing much" }))],
       [grant, /signature does not match/, rechain(edit(grant, { scope: "db:read" }))],
       [confirmation, /signature does not match/, rechain(edit(confirmation, { summary: "Nothing much" }))],

@@ -1,7 +1,7 @@
 // What is particular to the hosted authority, against the fake service.
 import assert from "node:assert/strict";
 import { until } from "../../support/process.ts";
-import { ALL, test } from "../../support/world.ts";
+import { test, WITH_SCHEMA } from "../../support/world.ts";
 
 const hosted = (name, options, body) => test(name, { ...body && options, authority: "hosted" }, body ?? options);
 const INSERT = { table: "u", data: { name: "Di" } };
@@ -25,7 +25,7 @@ async function settled(world) {
 hosted("a consent session requires presence, for a user id that survives restarts", async (world) => {
   for (const agent of [await world.connect(), await world.connect()]) await agent.call("list_tables");
   const [first, second] = world.service.sent("consent-sessions");
-  assert.deepEqual([first.presence, first.allowed_scopes, first.duration_options], ["required", ALL, [
+  assert.deepEqual([first.presence, first.allowed_scopes, first.duration_options], ["required", WITH_SCHEMA, [
     "1h",
     "24h",
     "7d",

@@ -145,9 +145,11 @@ browserTest("the console shows hostile names as text, and restores and revokes",
   assert.equal((await post(`${console.link}/view`)).status, 403);
 
   await human.press("Restore");
+  await human.press("Yes, restore");
   await human.sees(/Restored undo_/);
   assert.deepEqual(world.dump(), before);
   await human.press("Revoke");
+  await human.press("Yes, revoke");
   await human.sees("No agent has access");
   await agent.refused("not_authorized", "list_tables");
 });

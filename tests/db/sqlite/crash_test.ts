@@ -13,7 +13,7 @@ const STEPS = {
   "before the change starts": async ({ app, state, answer }) => {
     app.exec("BEGIN IMMEDIATE");
     answer();
-    await until(() => state.prepare("SELECT 1 FROM copies").get());
+    await until(() => state.prepare("SELECT 1 FROM confirmations WHERE status = 'spent'").get());
   },
   "with the change made but not on record": async (scene) => {
     await STEPS["before the change starts"](scene);
@@ -24,7 +24,7 @@ const STEPS = {
   "on record but not committed": async ({ app, state, answer }) => {
     app.exec("BEGIN; SELECT * FROM u");
     answer();
-    await until(() => state.prepare("SELECT 1 FROM copies WHERE manifest NOTNULL").get());
+    await until(() => state.prepare("SELECT 1 FROM copies WHERE status = 'unknown'").get());
   },
   "committed, with no outcome on record": async (scene) => {
     await STEPS["on record but not committed"](scene);

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { Store } from "../../../auth/store/store.ts";
-import { restore } from "../../../db/sqlite/change/undo.ts";
+import { controlsFor } from "../../../tools/cli/owner.ts";
 import { test } from "../../support/world.ts";
 
 const IDS = [1, 2, 3, 4];
@@ -100,7 +100,7 @@ test("property: the rehearsed effect is the difference between dumps, and restor
       assert.ok(told.deleted + told.updated >= seen.deleted + seen.updated, name);
       if (triggers.length === 0 && !rewrites && !rest.set?.id) assert.deepEqual(told, { ...told, ...seen }, name);
     }
-    store.copies.restore(undo_id, restore);
+    await controlsFor(await world.config(), store).restore(undo_id, {});
     assert.deepEqual(world.dump(), before);
     ran++;
   });

@@ -49,7 +49,7 @@ for (
       "the row changed again",
       "update_rows",
       { ...ADA, set: { name: "Al" } },
-      "UPDATE u SET email = 1",
+      "UPDATE u SET name = 1",
       /changed or removed/,
     ],
   ]
@@ -114,8 +114,12 @@ for (
 
 test("a search index that holds only some rows is not rebuilt over all of them", { sql: ODD }, async (world) => {
   world.exec("INSERT INTO u VALUES (4, 'Unlisted', NULL)");
-  const { undo_id } = await world.confirmed(await world.agent(), "delete_rows", ADA);
-  assert.match((await world.unchanged(() => world.command("restore", undo_id))).err, /"names" does not mirror/);
+  const asked = await (await world.agent()).ask("delete_rows", ADA);
+  assert.match(await (await fetch(asked.link)).text(), /rebuilds it if it mirrors its table, and otherwise leaves it/);
+  await world.approve(asked);
+  await world.output("restore", (await asked.retry()).value.undo_id);
+  assert.deepEqual(world.column("SELECT name FROM u"), ["Ada", "Bo", "Cy", "Unlisted"]);
+  assert.deepEqual(world.column("SELECT rowid FROM names('unlisted')"), []);
 });
 
 const stateHolds = (world, text) =>

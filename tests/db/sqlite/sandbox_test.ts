@@ -6,6 +6,7 @@ import { descendants, ENV, isAlive, ROOT, run, taskArguments, until } from "../.
 import { ENDLESS, test, testBoth } from "../../support/world.ts";
 
 const ENDLESS_READ = `${ENDLESS}, u`;
+const ITS_FILE = ["read database", "write database"];
 const PATIENT = { settings: { limits: { query_seconds: 600 } } };
 const enginesOf = async (pid) => (await descendants(pid)).filter(({ role }) => role === "engine");
 
@@ -39,11 +40,11 @@ testBoth(
     const broad = ["run", "--allow-all", ...narrow.slice(narrow.indexOf("serve") - 1)];
     const held = async (args) => JSON.parse((await run(command, [...args, "--permissions"])).out);
     const gate = world.service ? [`net ${new URL(world.service.url).host}`] : ["net 127.0.0.1", "net [::1]"];
-    assert.deepEqual(await held(narrow), { gate, keeper: ["run deno"], engine: [] });
+    assert.deepEqual(await held(narrow), { gate, keeper: ["run deno"], engine: ITS_FILE });
     const { gate: kept, ...others } = await held(broad);
     assert.deepEqual([kept.filter((name) => !name.startsWith("net ")), others], [[], {
       keeper: ["run deno"],
-      engine: [],
+      engine: ITS_FILE,
     }]);
   },
 );
@@ -60,7 +61,7 @@ test("`deno task serve` reaches a database anywhere, and prints the command for 
     Deno.execPath(),
     taskArguments("serve", "--dir", folder, "--db", world.database, "--permissions"),
   );
-  assert.deepEqual(JSON.parse(out), { gate: ["net 127.0.0.1", "net [::1]"], keeper: ["run deno"], engine: [] });
+  assert.deepEqual(JSON.parse(out), { gate: ["net 127.0.0.1", "net [::1]"], keeper: ["run deno"], engine: ITS_FILE });
 });
 
 test("an endless query stops at its deadline, and its process and lock are gone", {

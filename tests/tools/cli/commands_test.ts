@@ -35,7 +35,7 @@ testBoth("the entry that `connect` prints works from any folder, and holds no se
   const { out: text } = await task(["connect", "--config", world.configFile], { env: { LD_LIBRARY_PATH: "/opt/lib" } });
   assert.match(text, /Claude Desktop.*Cursor.*VS Code.*"type": "stdio"/s);
   assert.doesNotMatch(text, /aa_test|agentadmit\.com/);
-  const [, line] = /^claude mcp add demo-database -- (.*)/m.exec(text);
+  const [, line] = /^claude mcp add demo-database --scope user -- (.*)/m.exec(text);
   await (await world.grant(await world.spawn({ command: "sh", args: ["-c", line] }))).ok("list_tables");
 });
 
@@ -49,7 +49,7 @@ test("with no config at all, demo.db is made and served", async (world) => {
 testBoth("`doctor` passes a sound set-up and shows each process's permissions", async (world) => {
   const report = await world.output("doctor");
   assert.equal(report.match(/^ok /gm).length, 5);
-  assert.match(report, /gate +net .*\n +keeper +run deno\n +engine +none/);
+  assert.match(report, /gate +net .*\n +keeper +run deno\n +engine +read database, write database\n/);
 });
 
 test("`doctor` names the fix for each failure", { prepared: false }, async (world) => {

@@ -77,7 +77,7 @@ test("the branch that a compiled binary takes works, with a script in the binary
   Deno.writeTextFileSync(binary, `#!/bin/sh\nexec '${deno}' run ${flags} '${file}' "$@"\n`, { mode: 0o755 });
 
   assert.deepEqual(await doesItsJob(world, binary), { command: binary, args: ["serve", "--dir", world.folder] });
-  assert.match(await must(binary, ["doctor"], { cwd: world.folder }), /engine +none/);
+  assert.match(await must(binary, ["doctor"], { cwd: world.folder }), /engine +(?!.*(net|env|run))/);
   assert.match(
     await must(deno, ["run", "--allow-all", `${ROOT}tests/support/smoke.ts`, binary]),
     /answers as the MCP server/,

@@ -8,7 +8,8 @@ const KETTLE = { table: "o", where: "id = 10" };
 test("tools/list is small, annotated, and uses only keywords that every client accepts", async (world) => {
   const { client } = await world.connect();
   const { tools } = await client.listTools();
-  assert.ok(JSON.stringify({ tools }).length < 8000);
+  const read = tools.map(({ name, description, inputSchema }) => ({ name, description, inputSchema }));
+  assert.ok(JSON.stringify(read).length < 7000);
   const check = ({ type, properties = {}, items, ...rest }) => {
     assert.ok(type === undefined || typeof type === "string");
     assert.equal(type === "array", items !== undefined);
@@ -19,7 +20,7 @@ test("tools/list is small, annotated, and uses only keywords that every client a
     [inputSchema, outputSchema].forEach((schema) => check(JSON.parse(JSON.stringify(schema))));
     assert.ok(title && Object.values(inputSchema.properties).every(({ type }) => type), name);
     assert.equal(annotations.readOnlyHint, /^(list|describe|run)/.test(name));
-    assert.equal(annotations.destructiveHint, /^(update|delete|drop)/.test(name));
+    assert.equal(annotations.destructiveHint, /^(update|delete|drop|apply|undo)/.test(name));
   }
   assert.match(client.getInstructions(), /agentadmit_token.*action_attestation_id/);
 });

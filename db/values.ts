@@ -1,13 +1,15 @@
-/** SQLite values to and from JSON, losing nothing. What JSON cannot carry is an object with one tag. */
+/** Database values to and from JSON, losing nothing. What JSON cannot carry is an object with one tag. */
 import { Buffer } from "node:buffer";
-import type { SQLInputValue, SQLOutputValue } from "node:sqlite";
-import type { Value } from "./process/protocol.ts";
-import { invalid } from "../rejection.ts";
+import type { Value } from "./database.ts";
+import { invalid } from "./rejection.ts";
+
+/** A value as a driver takes and gives it. */
+export type Stored = null | number | bigint | string | Uint8Array;
 
 const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/;
 const REAL = /^-?(Infinity|\d+(\.\d+)?(e[-+]?\d+)?)$/i;
 
-export function fromJson(value: unknown): SQLInputValue {
+export function fromJson(value: unknown): Stored {
   if (value === null) return null;
   // Whole numbers go as BigInt: a JavaScript 5 is bound as 5.0, which a TEXT column would keep.
   if (typeof value === "boolean" || Number.isSafeInteger(value)) return BigInt(value as number);
@@ -38,7 +40,22 @@ export function fromJson(value: unknown): SQLInputValue {
   );
 }
 
-export function toJson(value: SQLOutputValue): Value {
+function cutTo(value: string | Uint8Array, length: number): Value {
+  const bytes = Buffer.byteLength(value);
+  if (typeof value !== "string") {
+    return { blob: Buffer.from(value.subarray(0, length)).toString("base64"), bytes, cut: true };
+  }
+  const { read } = new TextEncoder().encodeInto(value.slice(0, length + 1), new Uint8Array(length));
+  return { text: value.slice(0, read), bytes, cut: true };
+}
+
+/** Text or a blob of more than `most` bytes is cut, and marked with its true size. */
+export function toJson(value: Stored, most: number = Infinity): Value {
+  if (
+    most < Infinity && (typeof value === "string" || value instanceof Uint8Array) && Buffer.byteLength(value) > most
+  ) {
+    return cutTo(value, most);
+  }
   if (typeof value === "bigint") return Number.isSafeInteger(Number(value)) ? Number(value) : { integer: `${value}` };
   if (typeof value === "number") {
     return Object.is(value, -0) ? { real: "-0" } : Math.abs(value) < 2 ** 53 ? value : { real: `${value}` };
@@ -51,14 +68,11 @@ export function jsonBytes(value: unknown): number {
 }
 
 /** Like `toJson`, but text or a blob that takes more than `room` bytes is cut and marked with its true size. */
-export function toJsonWithin(value: SQLOutputValue, room: number): Value {
+export function toJsonWithin(value: Stored, room: number): Value {
   if (typeof value !== "string" && !(value instanceof Uint8Array)) return toJson(value);
   if (value.length <= room && jsonBytes(toJson(value)) <= room) return toJson(value);
-  const bytes = Buffer.byteLength(value);
-  for (let length = Math.max(0, Math.min(room, value.length));; length = Math.floor(length * 0.9)) {
-    const cut: Value = typeof value === "string"
-      ? { text: value.slice(0, length).replace(/\p{Cs}$/u, ""), bytes, cut: true }
-      : { blob: Buffer.from(value.subarray(0, length)).toString("base64"), bytes, cut: true };
+  for (let length = Math.max(0, Math.min(room, Buffer.byteLength(value)));; length = Math.floor(length * 0.9)) {
+    const cut = cutTo(value, length);
     if (length === 0 || jsonBytes(cut) <= room) return cut;
   }
 }

@@ -1,0 +1,77 @@
+// Runs in the browser: what every page's script shares. The server renders all markup and decides everything.
+export const main = document.querySelector("main");
+
+/** Unlike a cookie, this is not sent to other programs on the same host. */
+export const session = {
+  get: () => sessionStorage.getItem(location.pathname) ?? localStorage.getItem("session"),
+  set: (token) => localStorage.setItem("session", token),
+};
+
+export async function request(path, body) {
+  const headers = { authorization: `Bearer ${session.get()}` };
+  const response = await fetch(
+    path,
+    body === undefined ? { headers } : { method: "POST", headers, body: JSON.stringify(body) },
+  )
+    .catch(() => Promise.reject(new Error("The program behind this page does not answer.")));
+  if (response.ok) return response;
+  throw Object.assign(new Error(await response.text()), { status: response.status });
+}
+
+export function showLocalTimes(root) {
+  for (const time of root.querySelectorAll("time[datetime]")) {
+    const parts = {
+      year: "numeric",
+      month: "short",
+      day: "numeric",
+      hour: "2-digit",
+      minute: "2-digit",
+      timeZoneName: "short",
+    };
+    time.textContent = new Date(time.dateTime).toLocaleString([], { ...parts, second: time.dataset.seconds });
+  }
+}
+
+const decode = (text) => Uint8Array.from(atob(text.replaceAll("-", "+").replaceAll("_", "/")), (c) => c.charCodeAt(0));
+const encode = (bytes) =>
+  btoa(String.fromCharCode(...new Uint8Array(bytes))).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
+const withIds = (list) => list.map((item) => ({ ...item, id: decode(item.id) }));
+
+/** Field by field: a password manager hands over an object that only looks like a credential, and whose toJSON throws. */
+function plain({ id, type, response }, fields) {
+  return { id, rawId: id, type, response: Object.fromEntries(fields.map((name) => [name, encode(response[name])])) };
+}
+
+export async function createPasskey({ challenge, user, excludeCredentials, ...options }) {
+  const publicKey = {
+    ...options,
+    challenge: decode(challenge),
+    user: { ...user, id: decode(user.id) },
+    excludeCredentials: withIds(excludeCredentials),
+  };
+  return plain(await navigator.credentials.create({ publicKey }), ["clientDataJSON", "attestationObject"]);
+}
+
+/** Has a passkey sign what the server proposes at `path`, and sends that back. */
+export async function sign(path, form) {
+  const { challenge, allowCredentials, ...options } = await (await request(`${path}/options`, form)).json();
+  const publicKey = { ...options, challenge: decode(challenge), allowCredentials: withIds(allowCredentials) };
+  const credential = await navigator.credentials.get({ publicKey });
+  return request(`${path}/approve`, plain(credential, ["authenticatorData", "clientDataJSON", "signature"]));
+}
+
+export async function signIn() {
+  session.set(await (await sign(`/sign-in/${crypto.randomUUID()}`, {})).text());
+}
+
+export function explain(error) {
+  if (!navigator.credentials) {
+    return "This browser cannot use passkeys here. Open the link in a current Chrome, Edge, Firefox or Safari.";
+  }
+  if (error.name === "InvalidStateError") {
+    return "Already enrolled: this authenticator holds a passkey for this server. Use another one.";
+  }
+  return error instanceof DOMException
+    ? "The passkey was cancelled, failed or is not one enrolled here. Nothing was approved. You can try again."
+    : error.message;
+}

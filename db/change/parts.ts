@@ -1,0 +1,58 @@
+/**
+ * A part is one line of JSON with some rows of one table: `{"table":0,"kind":"deleted","count":2,"rows":[…]}`.
+ * A row is its cells in the layout's order, and an updated row its cells before and then after. Brackets between
+ * cells mean nothing, which lets an engine write a part without handing each row to JavaScript.
+ */
+import type { RowKind } from "./manifest.ts";
+
+/**
+ * One stored value as JSON text, which is never parsed into a number that could round it: `null`, a number, a string,
+ * `{"blob":"hex"}`, `{"text":"hex"}` for text that is not Unicode, or `{"real":"-0.0"}`.
+ */
+export type Cell = string;
+
+export interface PartHeader {
+  /** The position of its layout in the manifest. */
+  table: number;
+  kind: RowKind | "parent";
+  count: number;
+}
+
+export interface RowChange {
+  before?: Cell[];
+  after?: Cell[];
+}
+
+const ROWS = ',"rows":[';
+const CELL = /"[^"\\]*(?:\\.[^"\\]*)*"|\{[^}]*\}|[^,[\]]+/g;
+
+export function writePart(header: PartHeader, rows: string): string {
+  return `${JSON.stringify(header).slice(0, -1)}${ROWS}${rows}]}`;
+}
+
+export function readHeader(part: string): PartHeader {
+  return JSON.parse(`${part.slice(0, part.indexOf(ROWS))}}`);
+}
+
+export function readCells(rows: string): Cell[] {
+  return rows.match(CELL) ?? [];
+}
+
+export function readRows(part: string): RowChange[] {
+  const { kind, count } = readHeader(part);
+  const cells = readCells(part.slice(part.indexOf(ROWS) + ROWS.length, -2));
+  const width = cells.length / count;
+  return Array.from({ length: count }, (_, i) => {
+    const row = cells.slice(i * width, (i + 1) * width);
+    if (kind === "updated") return { before: row.slice(0, width / 2), after: row.slice(width / 2) };
+    return kind === "deleted" ? { before: row } : { after: row };
+  });
+}
+
+/** A cell as a person would write it in SQL. Its text is left as it is, so it still needs escaping to be shown. */
+export function showCell(cell: Cell): string {
+  if (cell.startsWith('"')) return `'${JSON.parse(cell).replaceAll("'", "''")}'`;
+  if (!cell.startsWith("{")) return cell === "null" ? "NULL" : cell;
+  const { blob, text, real } = JSON.parse(cell);
+  return real ?? (blob === undefined ? `CAST(X'${text}' AS TEXT)` : `X'${blob}'`);
+}

@@ -1,0 +1,77 @@
+/** What the engines say alike about the statements of a change. */
+import type { Access, Insertion, Statement } from "../database.ts";
+import { Rejection } from "../rejection.ts";
+import { type Manifest, nameOf } from "./manifest.ts";
+
+export const BEYOND_REACH = "This change would reach data that the owner keeps from agents. Ask the owner to make it.";
+
+export const ONLY_CHANGES = "A change holds INSERT, UPDATE, DELETE, CREATE, ALTER and DROP, with no temporary " +
+  "objects or extensions. It is one transaction already, so leave out BEGIN and COMMIT. To read, use run_query.";
+
+export function requireScope({ scopes }: Access, scope: string): void {
+  if (scopes.includes(scope)) return;
+  throw new Rejection("insufficient_scope", `This call needs ${scope}, which the grant lacks.`);
+}
+
+/** The start of a refusal that is about one statement. A tool that takes no SQL has no positions to speak of. */
+export function positionOf(statements: Statement[], index: number): string {
+  return statements[index]?.kind === "sql" ? `Statement ${index + 1} of ${statements.length}: ` : "";
+}
+
+export function nothingChanged(statements: Statement[], skipped: string | undefined): Rejection {
+  const cause = skipped ??
+    (statements[0]?.kind === "sql" ? "No row matches, or each already holds those values" : "No row matches");
+  const next = skipped ? "" : " Check the predicate.";
+  return new Rejection("nothing_matched", `${cause}, so nothing was changed and nobody was asked.${next}`);
+}
+
+/** `set` takes values. Text that reads like a formula is refused for a number, and otherwise gets a warning. */
+export function checkLiterals(set: Record<string, unknown>, columns: { name: string; numeric: boolean }[]): string[] {
+  return Object.entries(set).flatMap(([given, value]) => {
+    const column = columns.find(({ name }) => name.toLowerCase() === given.toLowerCase());
+    if (typeof value !== "string" || !column || value.length > 200) return [];
+    const words = value.toLowerCase().split(/[^\p{L}\p{N}_]+/u);
+    const name = JSON.stringify(column.name);
+    if (column.numeric && words.includes(column.name.toLowerCase())) {
+      const message = `set takes values, not expressions: the new ${name} would be literal text. Use apply_changes.`;
+      throw new Rejection("invalid_arguments", message);
+    }
+    const isFormula = /^(\w+\(.*\)|current_(timestamp|date|time))$/is.test(value.trim()) ||
+      (/\|\||[+*]/.test(value) && columns.some(({ name }) => words.includes(name.toLowerCase())));
+    return isFormula
+      ? `The new ${name} is literal text, and is not computed. For an expression use apply_changes.`
+      : [];
+  });
+}
+
+/** Returns the start of a refusal that is about one of the rows. */
+export function checkRows({ columns, rows }: Insertion): (index: number) => string {
+  const position = (index: number): string => rows.length > 1 ? `Row ${index + 1} of ${rows.length}: ` : "";
+  const odd = rows.findIndex(({ length }) => length !== columns.length);
+  if (odd === -1) return position;
+  const message = `${position(odd)}It has ${
+    rows[odd]!.length
+  } values for ${columns.length} columns. Give one for each.`;
+  throw new Rejection("invalid_arguments", message);
+}
+
+export function explainRemoval(triggers: string[]): string {
+  const cause = triggers.length > 0
+    ? `the trigger ${[...new Set(triggers)].slice(0, 5).join(" and ")}`
+    : "a trigger or rule";
+  return `Inserting there makes ${cause} delete or replace rows, which db:write never does. ` +
+    "Use apply_changes, which the human confirms.";
+}
+
+/** An undo needs the scopes of the change that it amounts to, and cannot reach what has been hidden since. */
+export function checkUndoAccess(
+  access: Access,
+  { tables, schema }: Manifest,
+  isHidden: (table: string) => boolean,
+): void {
+  for (const scope of ["db:read", "db:write", ...schema.length > 0 ? ["db:schema"] : []]) requireScope(access, scope);
+  const written = tables.filter((table) => table.deleted + table.updated + table.inserted > 0);
+  if ([...written, ...schema].some((item) => isHidden(nameOf(item)))) {
+    throw new Rejection("not_permitted", BEYOND_REACH);
+  }
+}

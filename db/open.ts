@@ -1,0 +1,82 @@
+/** From a source's settings to a `Database`. This is the one place that chooses an engine, and it loads only that one. */
+import process from "node:process";
+import type { Access, Database, KeptCopy, Limits } from "./database.ts";
+import { isPostgresUrl } from "./postgres/url.ts";
+import { SqliteDatabase } from "./sqlite/database.ts";
+import type { SupervisorClient } from "./sqlite/process/client.ts";
+import type { Opening, Ready } from "./sqlite/process/protocol.ts";
+
+export { filesOfUrl, hostOfUrl, isPostgresUrl, nameOfUrl } from "./postgres/url.ts";
+export { SupervisorClient } from "./sqlite/process/client.ts";
+
+export interface Location {
+  /** A path or a URL. */
+  database: string;
+  password?: string;
+}
+
+export interface OpenOptions extends Location {
+  limits: Limits;
+  access: Access;
+  /** A SQLite file with this `application_id` is never served. */
+  forbiddenApplicationId: number;
+  /** Without one, SQLite runs in this process and nothing can interrupt it, which suits the owner's commands only. */
+  supervisor?: SupervisorClient;
+  probes?: Opening["probes"];
+}
+
+export interface Opened extends AsyncDisposable {
+  database: Database;
+  held?: Ready["held"];
+}
+
+/** `pg` looks for its defaults in the environment, which this process may not read. It is given all that it needs. */
+function hideEnvironment(): void {
+  process.env = {};
+}
+
+/** Rejects with a message for the owner. */
+export async function openDatabase(options: OpenOptions): Promise<Opened> {
+  const { database: path, password, limits, access, forbiddenApplicationId, supervisor, probes = {} } = options;
+  if (isPostgresUrl(path)) {
+    hideEnvironment();
+    const database = await (await import("./postgres/database.ts")).openPostgres({
+      url: path,
+      password,
+      limits,
+      access,
+    });
+    return { database, [Symbol.asyncDispose]: () => database[Symbol.asyncDispose]() };
+  }
+  const setup = { ...limits, path, forbiddenApplicationId };
+  if (supervisor) {
+    const { realPath, held, run } = await supervisor.open({ setup, access, probes });
+    return { database: new SqliteDatabase(realPath, run), held, [Symbol.asyncDispose]: () => Promise.resolve() };
+  }
+  const session = new (await import("./sqlite/session.ts")).Session(setup);
+  session.check(access);
+  return {
+    database: new SqliteDatabase(
+      Deno.realPathSync(path),
+      (job, _signal, hooks) => Promise.resolve(session.run(job, hooks)),
+    ),
+    [Symbol.asyncDispose]: () => Promise.resolve(session[Symbol.dispose]()),
+  };
+}
+
+/** Makes a small made-up shop. Returns false, having touched nothing, if there is something there already. */
+export async function seedDatabase({ database, password }: Location): Promise<boolean> {
+  if (!isPostgresUrl(database)) return (await import("./sqlite/seed.ts")).seed(database);
+  hideEnvironment();
+  return await (await import("./postgres/seed.ts")).seedPostgres({ url: database, password });
+}
+
+export async function exportSql(database: string, copy: KeptCopy): Promise<Iterable<string>> {
+  const engine = isPostgresUrl(database) ? import("./postgres/change/export.ts") : import("./sqlite/change/export.ts");
+  return (await engine).exportSql(copy);
+}
+
+/** Looks for damage that no call has met yet, and throws what it finds. A PostgreSQL server looks after itself. */
+export async function examine(database: string): Promise<void> {
+  if (!isPostgresUrl(database)) (await import("./sqlite/examine.ts")).examineFile(database);
+}

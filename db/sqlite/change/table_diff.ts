@@ -1,0 +1,189 @@
+/** Sets a table as it is now against the log of what it was. */
+import type { ColumnLayout, Layout, RowKind } from "../../change/manifest.ts";
+import type { Cell } from "../../change/parts.ts";
+import type { Connection } from "../connection.ts";
+import type { Column, Schema } from "../schema.ts";
+import { fold, quoteName } from "../sql_text.ts";
+import { cellOf, identical, literalOf } from "./cells.ts";
+import { hasNoType, type RowSet, type TableDiff } from "./diff.ts";
+import { cellsIn, inMain, sameLocation, type Shape } from "./shape.ts";
+import type { TableLog } from "./table_log.ts";
+
+export interface Comparison {
+  connection: Connection;
+  before: Schema;
+  after: Schema;
+  /** Whether a row that was written counts as updated even if its values are the same. */
+  countsRewrites: boolean;
+  /** The kinds of row in which a column of the table, by its name now, is computed when the change runs. */
+  computed(column: string): RowKind[];
+}
+
+/** What a column's default stores, if that is a constant. */
+function fillOf(connection: Connection, column: Column | undefined): Cell {
+  if (!column?.dflt_value || /\(|^current_/i.test(column.dflt_value.replace(/^'.*'$/s, ""))) return "null";
+  const name = connection.scratchName();
+  connection.exec(
+    `CREATE TEMP TABLE ${name} (v ${hasNoType(column.type) ? "" : quoteName(column.type)} DEFAULT ${column.dflt_value});
+    INSERT INTO ${name} DEFAULT VALUES`,
+  );
+  return connection.first<[string]>(`SELECT json_array(${cellOf("v", true, true)}) FROM ${name}`)![0].slice(1, -1);
+}
+
+/** `names` holds the name now of each column that the table had. Columns that it has gained follow those. */
+function frame(comparison: Comparison, was: Shape | undefined, names: (string | undefined)[], now: Shape | undefined) {
+  const { connection, before, after } = comparison;
+  const declared = (schema: Schema, shape: Shape | undefined, name: string | undefined): Column | undefined =>
+    shape && schema.columns(shape.table).find((column) => column.name === name);
+  const pairs: ColumnLayout[] = [
+    ...(was?.columns ?? []).map((name, i) => ({ before: name, after: names[i] })),
+    ...(now?.columns ?? []).filter((name) => !names.includes(name)).map((name) => ({ after: name })),
+  ];
+  const untyped: boolean[] = [];
+  const columns = pairs.map((pair): ColumnLayout => {
+    const found = [declared(before, was, pair.before), declared(after, now, pair.after)];
+    const implicit = !found.some(Boolean);
+    const kinds = pair.after === undefined ? [] : comparison.computed(pair.after);
+    untyped.push(found.some((column) => column && hasNoType(column.type)));
+    const isOneSided = was && now && !implicit && (pair.before === undefined || pair.after === undefined);
+    return {
+      ...pair,
+      implicit: implicit || undefined,
+      fill: isOneSided ? fillOf(connection, found[1]) : undefined,
+      computed: implicit ? [...new Set(["inserted" as const, ...kinds])] : kinds.length > 0 ? kinds : undefined,
+    };
+  });
+  const key = now
+    ? now.key.map((name) => columns.findIndex((column) => column.after === name))
+    : was!.key.map((name) => was!.columns.indexOf(name));
+  const layout: Layout = { before: was?.table.name, after: now?.table.name, columns, key, definition: now?.table.sql };
+  return {
+    layout,
+    untyped,
+    /** The row that an entry of the log holds, and the row of the table `t`. */
+    old: (entry: string) =>
+      columns.map(({ before, fill }, i) => before === undefined ? literalOf(fill ?? "null") : `${entry}.c${i}`),
+    current: columns.map(({ after }) => after === undefined ? "NULL" : `t.${quoteName(after)}`),
+  };
+}
+
+function orderOf(shape: Shape, row: string[]): RowSet["order"] {
+  return shape.locator[0] ? row.slice(0, shape.locator.length) : row[0]!;
+}
+
+export function diffCreated(comparison: Comparison, now: Shape): TableDiff {
+  const { current, ...rest } = frame(comparison, undefined, [], now);
+  const from = `${inMain(now.table.name)} AS t WHERE 1`;
+  return { ...rest, rows: [{ kind: "inserted", from, after: current, order: orderOf(now, current) }] };
+}
+
+export function diffDropped(comparison: Comparison, log: TableLog): TableDiff {
+  const { old, ...rest } = frame(comparison, log.shape, [], undefined);
+  const from = `${log.name} AS j WHERE j.seen NOTNULL`;
+  return { ...rest, rows: [{ kind: "deleted", from, before: old("j"), order: orderOf(log.shape, old("j")) }] };
+}
+
+/** For a table that is still the same table, under whatever name. */
+export function diffAltered(comparison: Comparison, log: TableLog, now: Shape): TableDiff {
+  const { shape, name, events } = log;
+  const { old, current, ...rest } = frame(comparison, shape, log.names, now);
+  const table = `${inMain(now.table.name)} AS t`;
+  const origins = (entry: string): string[] => log.origins.map((origin) => `${entry}.${origin}`);
+  const here = (entry: string): string => sameLocation(shape, current, old(entry));
+  if (now.table.kind === "virtual" && log.whole) {
+    comparison.connection.exec(`INSERT OR IGNORE INTO ${name} (gone, c0) SELECT 1, ${current[0]} FROM ${table}`);
+  }
+  const computed = rest.layout.columns.filter((column) => !column.implicit).flatMap((column) => column.computed ?? []);
+  const same = identical(old("j"), current);
+  // A timestamp can come out the same within one second, and the effect must not follow the clock.
+  const written = comparison.countsRewrites || computed.includes("updated") ? "j.seen = 1" : "0";
+  const survivors = `SELECT ${
+    origins("m")
+  } FROM ${name} AS m WHERE m.from0 NOTNULL AND EXISTS (SELECT 1 FROM ${table} WHERE ${here("m")})`;
+  const movedAway = events.has("moved") ? `(${old("j").slice(0, log.places.length)}) IN (${survivors})` : "0";
+  // A row that was removed and then put back just as it was is no difference.
+  const reborn = computed.length > 0 ? "0" : `(j.seen NOTNULL AND j.from0 ISNULL AND NOT ${movedAway} AND ${same})`;
+  const order = orderOf(shape, old("j"));
+  const joined = `${name} AS j CROSS JOIN ${table} WHERE ${here("j")}`;
+  const sets: [boolean, RowSet][] = [
+    [events.has("deleted"), {
+      kind: "deleted",
+      from: `${name} AS j WHERE j.seen NOTNULL AND NOT ${movedAway}
+        AND NOT EXISTS (SELECT 1 FROM ${table} WHERE ${here("j")} AND (j.gone ISNULL OR ${reborn}))`,
+      before: old("j"),
+      order,
+    }],
+    [events.has("updated") || log.whole, {
+      kind: "updated",
+      from: `${joined} AND j.gone ISNULL AND (${written} OR NOT ${same})`,
+      before: old("j"),
+      after: current,
+      order,
+    }],
+    [events.has("moved"), {
+      kind: "updated",
+      from: `${name} AS m CROSS JOIN ${name} AS j CROSS JOIN ${table}
+        WHERE ${sameLocation(shape, old("j"), origins("m"))} AND ${here("m")} AND NOT ${same}`,
+      before: old("j"),
+      after: current,
+      order: orderOf(shape, old("m")),
+    }],
+    [events.has("inserted"), {
+      kind: "inserted",
+      from: `${joined} AND j.gone AND j.from0 ISNULL AND NOT ${reborn}`,
+      after: current,
+      order,
+    }],
+  ];
+  return { ...rest, rows: sets.filter(([possible]) => possible).map(([, rows]) => rows) };
+}
+
+/** For a table that was dropped and made again. Returns nothing if its rows cannot be paired with the old ones. */
+export function diffRebuilt(comparison: Comparison, log: TableLog, now: Shape): TableDiff | undefined {
+  const { connection } = comparison;
+  const { shape, name } = log;
+  const keyless = (which: Shape): boolean => which.implicit && which.key[0] === which.columns[0];
+  const named = (which: Shape): string[] => which.columns.slice(Number(which.implicit));
+  if (String(shape.key.map(fold)) !== String(now.key.map(fold)) || keyless(shape) !== keyless(now)) return undefined;
+  const names = shape.columns.map((column, i) =>
+    i === 0 && shape.implicit
+      ? now.implicit ? now.columns[0] : undefined
+      : named(now).find((other) => fold(other) === fold(column))
+  );
+  const { old, current, ...rest } = frame(comparison, shape, names, now);
+  const { columns, key } = rest.layout;
+  const table = `${inMain(now.table.name)} AS t`;
+  const paired = key.map((i) => `${current[i]} = +${old("j")[i]}`).join(" AND ");
+  const same = (compared: (column: ColumnLayout) => boolean): string =>
+    identical(...[old("j"), current].map((row) => row.filter((_, i) => compared(columns[i]!))) as [string[], string[]]);
+  const originals = `${name} AS j WHERE j.seen NOTNULL`;
+  const lacks = (condition: string): string => `NOT EXISTS (SELECT 1 FROM ${table} WHERE ${paired} AND ${condition})`;
+  // A copy numbers its rows afresh, so with no key a row is the same one only if nothing about it differs.
+  const common = same(({ before, after }) => before !== undefined && after !== undefined);
+  if (keyless(shape) && connection.first(`SELECT 1 FROM ${originals} AND ${lacks(common)}`)) return undefined;
+  const joined = `${name} AS j CROSS JOIN ${table} WHERE j.seen NOTNULL AND ${paired}`;
+  const place = cellsIn("t", now.columns.slice(0, now.locator.length));
+  const order = orderOf(shape, old("j"));
+  const found = connection.scratchName();
+  connection.exec(
+    `CREATE TEMP TABLE ${found} (${place.map((_, i) => `c${i}`)}, PRIMARY KEY (${place.map((_, i) => `c${i}`)}));
+    INSERT OR IGNORE INTO ${found} SELECT ${place} FROM ${joined}`,
+  );
+  const isNew = `NOT EXISTS (SELECT 1 FROM ${found} WHERE ${
+    place.map((cell, i) => `${found}.c${i} = +${cell}`).join(" AND ")
+  })`;
+  return {
+    ...rest,
+    rows: [
+      { kind: "deleted", from: `${originals} AND ${lacks("1")}`, before: old("j"), order },
+      {
+        kind: "updated",
+        from: `${joined} AND NOT ${same(({ implicit }) => !implicit)}`,
+        before: old("j"),
+        after: current,
+        order,
+      },
+      { kind: "inserted", from: `${table} WHERE ${isNew}`, after: current, order: orderOf(now, place) },
+    ],
+  };
+}

@@ -1,0 +1,206 @@
+/** The workers of one database, and the jobs that wait for one. */
+import { type Answer, type Failure, failure } from "../../database.ts";
+import { readLines, writeStdout } from "../../runtime/lines.ts";
+import { type Child, grantable, type Program, startRole } from "../../runtime/program.ts";
+import { held } from "../../runtime/sandbox.ts";
+import { frame, type Message, type Opening, type Ready, unframe } from "./protocol.ts";
+import { MAX_WORKER_BYTES } from "./watchdog.ts";
+
+const MAX_WORKERS = 4;
+const MAX_QUEUE_SECONDS = 20;
+const SPARE_WORKER_SECONDS = 30;
+
+type Timer = ReturnType<typeof setTimeout>;
+
+interface Worker {
+  child: Child;
+  state: "starting" | "idle" | "working" | "committing" | "stopping";
+  job?: number;
+  /** What the job's caller is told if the worker ends before it answers. */
+  epitaph?: Failure;
+  timer?: Timer;
+}
+
+const CANCELLED = failure("cancelled", "The call was cancelled and nothing was changed.");
+const CRASHED = failure("database_unavailable", "The database engine stopped and nothing was changed. Call again.");
+const IN_DOUBT = failure(
+  "outcome_unknown",
+  "The database engine stopped while committing. The change is wholly there or wholly absent: read the table to see.",
+);
+
+const TOO_LARGE = failure(
+  "sql_error",
+  `The call exceeded the memory limit of ${
+    MAX_WORKER_BYTES / 1e6
+  } MB, and nothing was changed. Ask for less at a time.`,
+);
+
+export class Pool {
+  readonly #workers = new Set<Worker>();
+  readonly #queue = new Map<number, { line: string; timer?: Timer }>();
+  #announced = false;
+  #closing = false;
+
+  constructor(
+    private readonly program: Program,
+    private readonly env: Record<string, string>,
+    private readonly pool: number,
+    private readonly opening: Opening,
+  ) {
+    this.#start();
+  }
+
+  fromGate({ id, verb }: Message, line: string): void {
+    if (verb === "job") {
+      this.#queue.set(id, { line });
+      return this.#dispatch();
+    }
+    const worker = [...this.#workers].find(({ job }) => job === id);
+    if (worker?.state !== "working") return verb === "cancel" ? this.#drop(id, CANCELLED) : undefined;
+    if (verb === "cancel") return this.#stop(worker, CANCELLED);
+    if (verb === "commit") {
+      worker.state = "committing";
+      worker.epitaph = IN_DOUBT;
+      this.#after(worker, this.opening.setup.seconds, () => this.#stop(worker, IN_DOUBT));
+    }
+    worker.child.send(line + "\n");
+  }
+
+  /** A worker that is not running SQL closes its database first, which leaves no WAL file behind. */
+  async close(): Promise<void> {
+    this.#closing = true;
+    for (const worker of this.#workers) {
+      if (worker.state === "working") this.#stop(worker, CANCELLED);
+      else {
+        worker.child.end();
+        if (worker.state !== "committing") this.#after(worker, 1, worker.child.kill);
+      }
+    }
+    await Promise.all([...this.#workers].map(({ child }) => child.exited));
+  }
+
+  #dispatch(): void {
+    if (this.#closing) return;
+    for (const [id, waiting] of this.#queue) {
+      const worker = [...this.#workers].find(({ state }) => state === "idle");
+      if (worker) {
+        clearTimeout(waiting.timer);
+        this.#queue.delete(id);
+        this.#assign(worker, id, waiting.line);
+      } else {
+        waiting.timer ??= setTimeout(
+          () =>
+            this.#drop(id, failure("busy", "Slower calls kept every worker busy, so this one never ran. Call again.")),
+          MAX_QUEUE_SECONDS * 1000,
+        );
+      }
+    }
+    const starting = [...this.#workers].some(({ state }) => state === "starting");
+    if (this.#queue.size > 0 && !starting && this.#workers.size < MAX_WORKERS) this.#start();
+  }
+
+  #assign(worker: Worker, id: number, line: string): void {
+    Object.assign(worker, { state: "working", job: id, epitaph: CRASHED });
+    worker.child.send(line + "\n");
+    const { seconds } = this.opening.setup;
+    this.#after(worker, seconds, () => {
+      const advice =
+        "Nothing was changed. Narrow it with a WHERE or LIMIT, or ask the owner to raise limits.query_seconds.";
+      this.#stop(worker, failure("timeout", `The call was stopped after ${seconds} s. ${advice}`));
+    });
+  }
+
+  #start(): void {
+    const path = grantable(this.opening.setup.path);
+    const child = startRole(this.program, "engine", [`--allow-read=${path}`, `--allow-write=${path}`], this.env);
+    const worker: Worker = { child, state: "starting" };
+    this.#workers.add(worker);
+    child.send(this.#frame(this.pool, "open", this.opening));
+    readLines(child.output, (line) => this.#fromWorker(worker, line))
+      .finally(async () => {
+        const { signal } = await child.exited;
+        if (signal === "SIGTERM" && worker.state === "working") worker.epitaph = TOO_LARGE;
+        this.#ended(worker);
+      });
+  }
+
+  #fromWorker(worker: Worker, line: string): void {
+    if (worker.state === "stopping") return;
+    const { verb, body } = unframe(line);
+    if (verb === "ready") return this.#ready(worker, JSON.parse(body));
+    writeStdout(line + "\n");
+    if (verb === "done") this.#rest(worker);
+  }
+
+  #ready(worker: Worker, answer: Answer<Ready>): void {
+    if (!answer.ok) return void (worker.epitaph = answer);
+    if (!this.#announced) {
+      const linked = this.opening.setup.path !== answer.value.realPath;
+      // Grants are bound to the real path, so later workers must not follow a link that has since been moved.
+      this.opening.setup.path = answer.value.realPath;
+      answer.value.held = { keeper: held(this.opening.probes), ...answer.value.held };
+      writeStdout(this.#frame(this.pool, "ready", answer));
+      this.#announced = true;
+      // It was given the link's name, which would let it follow the link elsewhere.
+      if (linked) return this.#replace(worker);
+    }
+    this.#rest(worker);
+  }
+
+  #replace(worker: Worker): void {
+    worker.state = "stopping";
+    worker.child.end();
+    this.#start();
+  }
+
+  #rest(worker: Worker): void {
+    Object.assign(worker, { state: "idle", job: undefined, epitaph: undefined });
+    clearTimeout(worker.timer);
+    if (this.#workers.size > 1) {
+      this.#after(worker, SPARE_WORKER_SECONDS, () => {
+        worker.state = "stopping";
+        worker.child.end();
+      });
+    }
+    this.#dispatch();
+  }
+
+  #stop(worker: Worker, epitaph: Failure): void {
+    Object.assign(worker, { state: "stopping", epitaph });
+    worker.child.kill();
+  }
+
+  /** Runs once the process is gone, so whoever hears of a timeout also finds the lock released. */
+  #ended(worker: Worker): void {
+    clearTimeout(worker.timer);
+    this.#workers.delete(worker);
+    if (this.#closing) return;
+    if (!this.#announced) return writeStdout(this.#frame(this.pool, "ready", worker.epitaph ?? CRASHED));
+    if (worker.job !== undefined) {
+      writeStdout(this.#frame(worker.job, "done", worker.epitaph));
+      // A killed writer leaves a journal that only a writable handle rolls back, so open one now.
+      this.#start();
+    } else if (worker.state === "starting") {
+      // The cause was written for the owner, and may name what is hidden from the agent.
+      if (worker.epitaph) console.error(worker.epitaph.message);
+      const [id] = this.#queue.keys();
+      const refusal = failure("database_unavailable", "The database cannot be opened. Ask the owner to run `doctor`.");
+      if (id !== undefined) this.#drop(id, refusal);
+    }
+    this.#dispatch();
+  }
+
+  #drop(id: number, reason: Failure): void {
+    clearTimeout(this.#queue.get(id)?.timer);
+    if (this.#queue.delete(id)) writeStdout(this.#frame(id, "done", reason));
+  }
+
+  #frame(id: number, verb: Message["verb"], body: unknown): string {
+    return frame({ pool: this.pool, id }, verb, JSON.stringify(body));
+  }
+
+  #after(worker: Worker, seconds: number, action: () => void): void {
+    clearTimeout(worker.timer);
+    worker.timer = setTimeout(action, seconds * 1000);
+  }
+}

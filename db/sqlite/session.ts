@@ -1,0 +1,145 @@
+/** Runs jobs, one at a time, on whichever file is at the path when each one starts. */
+import { expectFingerprint, Recorder } from "../change/recorder.ts";
+import { requireScope } from "../change/statements.ts";
+import type { Access, Answer, Changed } from "../database.ts";
+import { Rejection } from "../rejection.ts";
+import { insertRows } from "./change/insert.ts";
+import { isRebuild } from "./change/rebuild.ts";
+import { runStatements } from "./change/rehearse.ts";
+import { runUndo } from "./change/undo.ts";
+import { Connection } from "./connection.ts";
+import { describeTable } from "./describe.ts";
+import { explainError, fileFaultOf, isBusy } from "./errors.ts";
+import type { Job, JobHooks, Setup } from "./job.ts";
+import { listTables } from "./list.ts";
+import { runQuery } from "./query.ts";
+import { VisibleSchema } from "./visible_schema.ts";
+
+const SCOPES = {
+  list: "db:read",
+  describe: "db:read",
+  query: "db:read",
+  insert: "db:write",
+  rehearse: "db:delete",
+  apply: "db:delete",
+};
+
+interface Open {
+  connection: Connection;
+  /** Equal for as long as it is the same file. */
+  identity: string;
+  /** Equal for as long as nobody has written to it. */
+  stamp: string;
+  isWal?: boolean;
+  cached?: { key: string; visible: VisibleSchema };
+}
+
+export class Session implements Disposable {
+  #open?: Open;
+
+  constructor(private readonly setup: Setup) {}
+
+  /** Throws a message for the owner if the database cannot be served with this access. */
+  check(access: Access): void {
+    try {
+      const open = this.#connect();
+      open.connection.transaction("read", () => this.#visible(open, access));
+    } catch (error) {
+      // The owner's application holds a lock. The same checks run with the first call that gets through.
+      if (isBusy(error)) return;
+      const cause = error instanceof Rejection
+        ? error.forOwner
+        : /readonly database/.test((error as Error).message)
+        ? "SQLite must write beside it, for its WAL or to roll back a journal. Make the folder writable, or serve a copy."
+        : `${fileFaultOf(error) ?? (error as Error).message}.`;
+      throw new Error(`Cannot serve ${this.setup.path}: ${cause}`);
+    } finally {
+      this.#release(false);
+    }
+  }
+
+  run(job: Job, hooks: JobHooks): Answer<unknown> {
+    const mode = job.op === "insert" || job.op === "apply" ? "write" : job.op === "rehearse" ? "rehearse" : "read";
+    let visible: VisibleSchema | undefined;
+    try {
+      requireScope(job.access, SCOPES[job.op]);
+      const open = this.#connect();
+      // SQLite takes this setting only between transactions. Without it, whoever writes checks the keys afterwards.
+      const foreignKeys = !(job.op === "rehearse" || job.op === "apply") ||
+        !(job.manifest || isRebuild(job.statements!));
+      const work = (): unknown => this.#perform(job, visible = this.#visible(open, job.access), open.identity, hooks);
+      return { ok: true, value: open.connection.transaction(mode, work, foreignKeys) ?? null };
+    } catch (error) {
+      return explainError(error, job, this.setup.path, visible);
+    } finally {
+      this.#release(mode !== "read");
+    }
+  }
+
+  [Symbol.dispose](): void {
+    this.#open?.connection.close();
+    this.#open = undefined;
+  }
+
+  #perform(job: Job, visible: VisibleSchema, identity: string, hooks: JobHooks): unknown {
+    if (job.op === "list") return listTables(visible, job.offset, this.setup);
+    if (job.op === "describe") return describeTable(visible, job.table, this.setup);
+    if (job.op === "query") return runQuery(visible, job.query, this.setup);
+    const recorder = new Recorder(job.keep ? hooks.keep : undefined);
+    const commit = (changed: Changed): void => {
+      hooks.intend(changed);
+      if (this.#stat().identity === identity) return;
+      throw new Rejection("rows_changed", "The database file was replaced during the call. Call again.");
+    };
+    if (job.op === "insert") {
+      const { inserted, changed } = insertRows(visible, job.insertion, recorder, this.setup);
+      commit(changed);
+      return inserted;
+    }
+    const findings = job.manifest
+      ? runUndo(visible, job.manifest, hooks.nextPart, recorder)
+      : runStatements(visible, job.statements!, recorder, job.op === "apply");
+    const changed = recorder.finish({ ...findings, basis: [identity, findings.basis] });
+    if (job.op === "rehearse") return changed;
+    commit(job.fingerprint === undefined ? changed : expectFingerprint(changed, job.fingerprint));
+  }
+
+  /** Throws if there is no such file, which opening would create. */
+  #stat(): Pick<Open, "identity" | "stamp"> {
+    const { dev, ino, birthtime, ctime, mtime, size } = Deno.statSync(this.setup.path);
+    const identity = `${dev} ${ino} ${birthtime?.getTime()}`;
+    return { identity, stamp: `${identity} ${ctime?.getTime()} ${mtime?.getTime()} ${size}` };
+  }
+
+  #connect(): Open {
+    const file = this.#stat();
+    if (this.#open?.stamp === file.stamp) return this.#open;
+    this[Symbol.dispose]();
+    return this.#open = {
+      ...file,
+      connection: new Connection(this.setup.path, Math.min(5000, this.setup.seconds * 500)),
+    };
+  }
+
+  /**
+   * An open WAL database leaves its -wal and -shm files in place, where they would be laid over any file that takes
+   * its name. So it is closed before the caller hears the answer. Any other idle connection holds nothing.
+   * Closing after a change is also what disposes of the change's temporary tables and triggers.
+   */
+  #release(afterChange: boolean): void {
+    if (afterChange || this.#open?.isWal !== false) this[Symbol.dispose]();
+  }
+
+  /** Call this inside the transaction that will use it, so that the schema cannot change in between. */
+  #visible(open: Open, access: Access): VisibleSchema {
+    const pragma = (name: string): unknown => open.connection.often(`PRAGMA ${name}`).get()?.[name];
+    const key = JSON.stringify([pragma("schema_version"), access]);
+    if (open.cached?.key === key) return open.cached.visible;
+    open.isWal = pragma("journal_mode") === "wal";
+    if (pragma("application_id") === this.setup.forbiddenApplicationId) {
+      throw new Rejection("database_unavailable", "it is this server's own state file. Choose another database.");
+    }
+    open.cached = { key, visible: new VisibleSchema(open.connection, access) };
+    return open.cached.visible;
+  }
+}
