@@ -1,0 +1,64 @@
+/** The server counts every row that a transaction writes, through whatever trigger, rule, cascade or function. */
+import type { RowKind } from "../../change/manifest.ts";
+import { forbidden } from "../../rejection.ts";
+import type { Catalog } from "../catalog.ts";
+import type { Connection } from "../connection.ts";
+
+/** Upper bounds: a row that is written twice counts twice, and so does what a subtransaction took back. */
+export type Counts = Record<RowKind, number>;
+export type Counters = Map<number, Counts & { catalog: string | null }>;
+
+const COUNTERS = `
+  SELECT * FROM (SELECT oid::int8, CASE WHEN relnamespace = 'pg_catalog'::regnamespace THEN relname END AS catalog,
+      pg_stat_get_xact_tuples_inserted(oid) AS inserted, pg_stat_get_xact_tuples_updated(oid) AS updated,
+      pg_stat_get_xact_tuples_deleted(oid) AS deleted
+    FROM pg_class WHERE relkind = 'r') AS c WHERE inserted + updated + deleted > 0`;
+
+/** Where tables, indexes, views and triggers are defined. */
+const SCHEMA_CATALOGS =
+  /^pg_(class|attribute|attrdef|constraint|(sh)?depend|index|type|trigger|rewrite|sequence|statistic\w*|description|inherits|partitioned_table|policy)$/;
+
+export async function readCounters(connection: Connection): Promise<Counters> {
+  const rows = await connection.records<Counts & { oid: number; catalog: string | null }>(COUNTERS);
+  return new Map(rows.map((row) => [row.oid, row]));
+}
+
+/** By table, with its partitions added in. The counters carry over from earlier transactions, so this subtracts. */
+export function writesBetween(
+  start: Counters,
+  end: Counters,
+  catalog: Catalog,
+  changesSchema: boolean,
+): Map<number, Counts> {
+  const writes = new Map<number, Counts>();
+  for (const [oid, now] of end) {
+    const grown = (kind: RowKind): number => now[kind] - (start.get(oid)?.[kind] ?? 0);
+    if (!grown("inserted") && !grown("updated") && !grown("deleted")) continue;
+    if (changesSchema && SCHEMA_CATALOGS.test(now.catalog ?? "")) continue;
+    // TRUNCATE counts no rows, but it too writes to pg_class.
+    const root = catalog.get(oid)?.root ?? forbidden(
+      "It would truncate a table, or make or drop something whose effect cannot be shown, such as a function, a " +
+        "temporary table or a large object. A trigger may be the cause. Ask the owner to make this change.",
+    );
+    const sum = writes.get(root) ?? { inserted: 0, updated: 0, deleted: 0 };
+    for (const kind of ["inserted", "updated", "deleted"] as const) sum[kind] += grown(kind);
+    writes.set(root, sum);
+  }
+  return writes;
+}
+
+/** The tables that no other connection can read until this transaction ends. Refuses if it wrote to another server. */
+export async function readLocks(
+  connection: Connection,
+  catalog: Catalog,
+  changesSchema: boolean,
+): Promise<Set<number>> {
+  if (!changesSchema && !catalog.relations.some(({ kind }) => kind === "foreign table")) return new Set();
+  const locks = await connection.rows(`SELECT relation, mode FROM pg_locks
+    WHERE pid = pg_backend_pid() AND mode IN ('AccessExclusiveLock', 'RowExclusiveLock')`);
+  if (locks.some(([oid]) => catalog.get(Number(oid))?.kind === "foreign table")) {
+    forbidden("It would write to a foreign table, whose rows cannot be counted or copied. Ask the owner to do that.");
+  }
+  const exclusive = locks.filter(([, mode]) => mode === "AccessExclusiveLock");
+  return new Set(exclusive.flatMap(([oid]) => catalog.get(Number(oid))?.root ?? []));
+}

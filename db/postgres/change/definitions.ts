@@ -1,0 +1,109 @@
+/** The schema as definitions, and the difference between two of them. */
+import type { SchemaChange } from "../../change/manifest.ts";
+import type { Catalog } from "../catalog.ts";
+import type { Connection } from "../connection.ts";
+import { type Clause, type ClauseRow, CLAUSES } from "./clauses.ts";
+
+export interface Definition {
+  /** Stays the same through a rename. */
+  id: string;
+  type: string;
+  name: string;
+  /** The table that an index or a trigger belongs to. */
+  table?: string;
+  /** The oid of that table, or of the table or view itself. */
+  host: number;
+  /** The qualified and quoted name of the host. */
+  sql: string;
+  columns: { name: string; definition: string }[];
+  clauses: Clause[];
+}
+
+export interface Redefinition {
+  before?: Definition;
+  after?: Definition;
+}
+
+export const labelOf = ({ type, name, table }: Definition): string => JSON.stringify([type, name, table]);
+
+/** Equal for definitions that differ at most in the order of their columns. */
+export function signatureOf({ sql, columns, clauses }: Definition): string {
+  return JSON.stringify(
+    [sql, ...columns.map(({ definition }) => definition), ...clauses.map(({ make }) => make)].sort(),
+  );
+}
+
+export async function readDefinitions(connection: Connection, catalog: Catalog): Promise<Definition[]> {
+  const definitions = new Map<string, Definition>();
+  for (const { oid, root, kind, name, sql, columns } of await catalog.tables(catalog.relations)) {
+    const own = kind === "table" && root === oid ? columns.map(({ name, definition }) => ({ name, definition })) : [];
+    definitions.set(`${oid}`, { id: `${oid}`, type: kind, name, host: oid, sql, columns: own, clauses: [] });
+  }
+  for (const { id, type, name, host, ...clause } of await connection.records<ClauseRow>(CLAUSES)) {
+    const { name: table, sql } = catalog.get(host)!;
+    if (!definitions.has(id)) {
+      definitions.set(id, { id, type: type!, name: name!, table, host, sql, columns: [], clauses: [] });
+    }
+    definitions.get(id)!.clauses.push(clause);
+  }
+  return [...definitions.values()];
+}
+
+/** An index, view or trigger that is dropped and made again is the same one. A table is not: its rows are others. */
+export function redefinitions(before: Definition[], after: Definition[]): Redefinition[] {
+  const [byId, byLabel] = [
+    new Map(after.map((item) => [item.id, item])),
+    new Map(after.map((item) => [labelOf(item), item])),
+  ];
+  const known = new Set(before.map(({ id }) => id));
+  const unpaired = new Set(after);
+  const pairs = before.map((was): Redefinition => {
+    const namesake = was.type === "table" ? undefined : byLabel.get(labelOf(was));
+    const is = byId.get(was.id) ?? (namesake && !known.has(namesake.id) ? namesake : undefined);
+    // What hangs on a table that was replaced went with it.
+    const paired = is?.table && !byId.has(`${was.host}`) ? undefined : is;
+    if (paired) unpaired.delete(paired);
+    return { before: was, after: paired };
+  });
+  const differs = ({ before, after }: Redefinition): boolean =>
+    !after || signatureOf(before!) !== signatureOf(after) || orderOf(before!) !== orderOf(after);
+  const created = [...unpaired].sort((a, b) =>
+    Number(!!a.table) - Number(!!b.table) || (labelOf(a) < labelOf(b) ? -1 : 1)
+  );
+  const changed = pairs.filter(differs)
+    .sort(({ before: a }, { before: b }) =>
+      Number(!!a!.table) - Number(!!b!.table) || (labelOf(a!) < labelOf(b!) ? -1 : 1)
+    );
+  return [...changed, ...created.map((is) => ({ after: is }))];
+}
+
+const orderOf = ({ columns }: Definition): string => JSON.stringify(columns.map(({ name }) => name));
+
+/** As a person would write it. */
+export function sqlOf({ type, sql, columns, clauses }: Definition): string {
+  const inline = (column: string | null): string[] =>
+    clauses.filter((clause) => clause.inline !== null && clause.column === column).map((clause) => clause.inline!);
+  const lines = [...columns.map(({ name, definition }) => [definition, ...inline(name)].join(" ")), ...inline(null)];
+  const head = type === "table" ? [`CREATE TABLE ${sql} (\n  ${lines.join(",\n  ")}\n)`] : [];
+  return [...head, ...clauses.filter(({ inline }) => type !== "table" || inline === null).map(({ make }) => make)]
+    .join(";\n");
+}
+
+export function schemaChangeOf({ before, after }: Redefinition): SchemaChange {
+  const { type, table } = (after ?? before)!;
+  return {
+    type,
+    table,
+    before: before?.name,
+    after: after?.name,
+    beforeSql: before && sqlOf(before),
+    afterSql: after && sqlOf(after),
+  };
+}
+
+/** Their clauses, in an order in which they can be made. */
+export function inOrder(definitions: Definition[]): Clause[] {
+  return definitions.toSorted((a, b) => a.host - b.host).flatMap(({ clauses }) => clauses).sort((a, b) =>
+    a.rank - b.rank
+  );
+}

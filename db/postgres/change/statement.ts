@@ -1,0 +1,113 @@
+/** From one statement of a change to SQL that may run. */
+import type { Words } from "../../change/computed.ts";
+import { checkLiterals, ONLY_CHANGES, requireScope } from "../../change/statements.ts";
+import type { Access, Statement } from "../../database.ts";
+import { forbidden } from "../../rejection.ts";
+import type { Relation } from "../catalog.ts";
+import type { Text } from "../connection.ts";
+import type { Guard } from "../guard.ts";
+import { type AgentSql, parsePredicate, parseStatement, quoteName, tokenize, wordsOf } from "../sql_text.ts";
+import { toParameter } from "../values.ts";
+import type { VisibleSchema } from "../visible_schema.ts";
+import type { Side } from "./work.ts";
+
+const DEFINES =
+  /^(create( or replace)?( unique| recursive| constraint)?|alter|drop) (table|index|view|trigger) (?!concurrently)/;
+/** These change who may see the rows or which table holds them, and write no row that could be shown. */
+const OWNERS_BUSINESS =
+  / (owner to|row level security|(disable|enable( replica| always)?) (trigger|rule)|set schema|(attach|detach) partition|inherits?|restart|pg_temp\w*) /;
+
+export interface Compiled {
+  sql: string;
+  values: Text[];
+  words: Words;
+  target?: Relation;
+  /** Set if each row that it returns ends with the place of a version that it wrote. */
+  returns?: Side;
+  warnings?: string[];
+}
+
+export function changesSchema(statement: Statement): boolean {
+  if (statement.kind !== "sql") return statement.kind === "drop";
+  return /^(create|alter|drop)$/.test(tokenize(statement.sql)[0]?.word ?? "");
+}
+
+/** Asks the statement where it wrote, which saves a search. */
+function withPlaces(compiled: Compiled, verb: string, alias: string, hasReturning: boolean): Compiled {
+  if (!compiled.target?.traceable || compiled.target.hasRules || verb === "merge") return compiled;
+  const sql = `${compiled.sql}${hasReturning ? "," : " RETURNING"} ${alias}.tableoid, ${alias}.ctid`;
+  return { ...compiled, sql, returns: verb === "delete" ? "old" : "new" };
+}
+
+/** If this misreads the statement, the server refuses it or the search takes longer. The effect stays right. */
+function compileRows({ catalog }: VisibleSchema, { text, values, words, tokens }: AgentSql, hints: boolean): Compiled {
+  const isVerb = (text: string): boolean => /^(insert|update|delete|merge)$/i.test(text);
+  if (!tokens.some(({ text }) => isVerb(text))) forbidden(ONLY_CHANGES);
+  const outer = tokens.filter(({ depth }) => depth === 0);
+  const start = outer.findIndex(({ text }) => isVerb(text) || /^select$/i.test(text));
+  const rest = outer.slice(start + 1);
+  while (/^(into|from|only)$/i.test(rest[0]?.text ?? "")) rest.shift();
+  const schema = rest[1]?.text === "." ? rest.splice(0, 2)[0]!.word : undefined;
+  const [name, next, afterNext] = rest;
+  const verb = outer[start]?.word ?? "";
+  const target = catalog.relations.find((relation) =>
+    relation.bareName === name?.word && (schema ? relation.schema === schema : relation.name === relation.bareName)
+  );
+  if (!isVerb(verb) || !target) return { sql: text, values, words };
+  const isAlias = next && verb !== "insert" && !/^(set|using|where|returning|\*)$/i.test(next.text);
+  const alias = (/^as$/i.test(next?.text ?? "") ? afterNext : isAlias ? next : name)?.text ?? "";
+  const compiled = { sql: text, values, words, target };
+  return hints ? withPlaces(compiled, verb, alias, rest.some(({ text }) => /^returning$/i.test(text))) : compiled;
+}
+
+function compileSchema(access: Access, { text, values, words, tokens }: AgentSql): Compiled {
+  const keywords = `${tokens.map(({ text, word }) => text.startsWith("'") ? "text" : word).join(" ")} `;
+  if (!DEFINES.test(keywords)) {
+    forbidden(
+      `${ONLY_CHANGES} The schema can change in its tables, indexes, views and triggers, and not CONCURRENTLY.`,
+    );
+  }
+  requireScope(access, "db:schema");
+  const [, clause] = OWNERS_BUSINESS.exec(keywords) ?? [];
+  if (clause) forbidden(`${clause.toUpperCase()} is not allowed in a change. Leave it out, or ask the owner to do it.`);
+  return { sql: text, values, words };
+}
+
+async function compileDescribed(
+  visible: VisibleSchema,
+  statement: Exclude<Statement, { kind: "sql" }>,
+  guard: Guard,
+): Promise<Compiled> {
+  const target = await visible.writableTable(statement.table);
+  if (statement.kind === "drop") return { sql: `DROP TABLE ${target.sql}`, values: [], words: [], target };
+  guard.check(statement.where, visible.access);
+  const { text, values, words } = parsePredicate(statement.where, statement.params);
+  if (!visible.mayRead && words.some((word) => word === "select" || word === "table")) {
+    forbidden("Without db:read, `where` can read only the rows of its own table, and holds no subquery.");
+  }
+  const finish = (head: string, more: Text[], warnings?: string[]): Compiled => {
+    const sql = `${head} WHERE (${text})`;
+    const compiled = { sql, values: [...values, ...more], words: wordsOf(sql), target, warnings };
+    return withPlaces(compiled, statement.kind, quoteName(target.bareName), false);
+  };
+  if (statement.kind === "delete") return finish(`DELETE FROM ${target.sql}`, []);
+  const set = visible.writableColumns(target, Object.keys(statement.set))
+    .map(({ name }, i) => `${quoteName(name)} = $${values.length + i + 1}`);
+  const warnings = checkLiterals(statement.set, visible.columns(target));
+  return finish(`UPDATE ${target.sql} SET ${set}`, Object.values(statement.set).map(toParameter), warnings);
+}
+
+/** `visible` is the schema at the start, so `hints` is false if the change may have made its names mean other things. */
+export async function compile(
+  visible: VisibleSchema,
+  statement: Statement,
+  guard: Guard,
+  hints: boolean,
+): Promise<Compiled> {
+  if (statement.kind !== "sql") return await compileDescribed(visible, statement, guard);
+  for (const scope of ["db:read", "db:write"]) requireScope(visible.access, scope);
+  guard.check(statement.sql, visible.access);
+  const sql = parseStatement(statement.sql, statement.params);
+  if (/^(insert|update|delete|merge|with)$/.test(sql.words[0]!)) return compileRows(visible, sql, hints);
+  return changesSchema(statement) ? compileSchema(visible.access, sql) : forbidden(ONLY_CHANGES);
+}

@@ -1,0 +1,157 @@
+/** One session. Statements go by the extended protocol, which refuses a text that holds several. */
+import pg from "pg";
+import { Rejection } from "../rejection.ts";
+import type { Settings } from "./settings.ts";
+
+/** The driver holds a whole row in memory before handing it over. */
+const MAX_ROW_BYTES = 64_000_000;
+
+/** A value in PostgreSQL's text form, which nothing on the way parses or rounds. */
+export type Text = string | null;
+export type Field = { name: string; dataTypeID: number };
+
+export interface Step {
+  sql: string;
+  values?: Text[];
+  onFields?(fields: Field[]): void;
+  /** Throwing closes the connection, which is the only way to stop rows that are on their way. */
+  onRow?(row: Text[], fields: Field[]): void;
+  /** Takes the number of rows that the statement wrote. */
+  onDone?(count: number): void;
+}
+
+/** The server could not be reached, or stopped answering. */
+export class Disconnected extends Error {
+  constructor(override readonly cause: Error & { code?: string }) {
+    super(cause.message || cause.code);
+  }
+}
+
+export const ServerError = pg.DatabaseError;
+export type ServerError = pg.DatabaseError;
+
+export const RESET: Step[] = [{ sql: "ROLLBACK" }, { sql: "DISCARD ALL" }];
+
+export class Connection {
+  /** Why it can no longer be used. */
+  #closed?: unknown;
+  #fail?: (error: unknown) => void;
+  #rowBytes = 0;
+  /** True once it has been reset, until the next statement. */
+  isClean = true;
+  roundTrips = 0;
+
+  private constructor(private readonly client: pg.Client) {
+    client.on("error", (error) => this.close(new Disconnected(error)));
+  }
+
+  static async open({ config, allowsPlainText }: Settings): Promise<Connection> {
+    const connection = new Connection(new pg.Client(config));
+    try {
+      await connection.client.connect();
+    } catch (error) {
+      connection.close();
+      if (allowsPlainText && /does not support SSL/.test((error as Error).message)) {
+        return Connection.open({ config: { ...config, ssl: false }, allowsPlainText: false });
+      }
+      throw new Disconnected(error as Error);
+    }
+    connection.client.connection.stream.on("data", ({ length }: Uint8Array) => {
+      if ((connection.#rowBytes += length) <= MAX_ROW_BYTES) return;
+      const next = "Read it in pieces with substr(); only the owner can change such a row.";
+      connection.close(new Rejection("sql_error", `One row exceeds the memory limit of 64 MB. ${next}`));
+    });
+    return connection;
+  }
+
+  get isOpen(): boolean {
+    return this.#closed === undefined;
+  }
+
+  /** Sends all the steps at once. After an error the server skips the rest. */
+  run(steps: Step[]): Promise<void> {
+    if (!this.isOpen) return Promise.reject(this.#closed);
+    this.isClean = false;
+    return new Promise((resolve, reject) => {
+      let at = 0, fields: Field[] = [];
+      const deliver = (work: (step: Step) => void): void => {
+        try {
+          if (this.isOpen) work(steps[at]!);
+        } catch (error) {
+          this.close(error);
+        }
+      };
+      this.#fail = reject;
+      const exchange = {
+        submit: (wire: pg.Connection): void => send(wire, steps),
+        handleRowDescription: (message: { fields: Field[] }): void =>
+          deliver((step) => void (fields = message.fields, step.onFields?.(fields))),
+        handleDataRow: (message: { fields: Text[] }): void => {
+          this.#rowBytes = 0;
+          deliver((step) => step.onRow?.(message.fields, fields));
+        },
+        handleCommandComplete: ({ text }: { text: string }): void => {
+          deliver((step) => step.onDone?.(Number(text.split(" ").at(-1))));
+          at++;
+        },
+        handleEmptyQuery: (): void => void at++,
+        handleError: (error: Error): void => {
+          const endsSession = !(error instanceof ServerError) || /^(57P|25P03|08(?!P01))/.test(error.code ?? "");
+          if (endsSession) this.close(new Disconnected(error));
+          else reject(error);
+        },
+        handleReadyForQuery: (): void => {
+          this.#rowBytes = 0;
+          this.roundTrips++;
+          this.isClean = steps.at(-1) === RESET.at(-1);
+          resolve();
+        },
+      };
+      this.client.query(exchange);
+    });
+  }
+
+  execute(...statements: string[]): Promise<void> {
+    return this.run(statements.map((sql) => ({ sql })));
+  }
+
+  async rows(sql: string, ...values: Text[]): Promise<Text[][]> {
+    const rows: Text[][] = [];
+    await this.run([{ sql, values, onRow: (row) => void rows.push(row) }]);
+    return rows;
+  }
+
+  /** For the catalogs, whose values JSON can carry. */
+  async records<T>(sql: string, ...values: Text[]): Promise<T[]> {
+    return (await this.rows(`SELECT to_json(r) FROM (${sql}) AS r`, ...values)).map(([json]) => JSON.parse(json!));
+  }
+
+  /** Hangs up, at which the server stops the query and rolls back. Whoever waits for an answer gets `reason`. */
+  close(reason: unknown = new Disconnected(new Error("The connection was closed"))): void {
+    if (!this.isOpen) return;
+    this.#closed = reason;
+    this.#fail?.(reason);
+    this.client.connection.stream.destroy();
+  }
+
+  /** Says goodbye first, which keeps a complaint out of the server's log. */
+  async end(): Promise<void> {
+    if (!this.isOpen) return;
+    const timer = setTimeout(() => this.close(), 1000);
+    await this.client.end();
+    clearTimeout(timer);
+    this.close();
+  }
+}
+
+function send(wire: pg.Connection, steps: Step[]): void {
+  wire.stream.cork();
+  for (const { sql, values = [], onRow } of steps) {
+    wire.parse({ name: "", text: sql, types: [] }, true);
+    wire.bind({ values }, true);
+    if (onRow) wire.describe({ type: "P" }, true);
+    wire.execute({}, true);
+  }
+  wire.sync();
+  wire.stream.uncork();
+}
