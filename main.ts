@@ -11,6 +11,8 @@ if (Deno.version.deno.localeCompare(MINIMUM_DENO, "en", { numeric: true }) < 0) 
   Deno.exit(1);
 } else if (Deno.args[0] === "engine") {
   (await import("./db/sqlite/process/worker.ts")).runWorker();
+  // Its watchdog thread would keep the process alive.
+  Deno.exit(0);
 } else if (Deno.args[0] === "keeper") {
   await (await import("./db/sqlite/process/supervisor.ts")).runSupervisor(program);
 } else {
