@@ -21,7 +21,7 @@ export function isStateError(error: unknown): boolean {
 export class State {
   readonly #db: DatabaseSync;
   readonly #statements = new Map<string, StatementSync>();
-  readonly #isInPlace: () => boolean;
+  readonly #isInPlace: (thorough: boolean) => boolean;
   #impatientUntil = 0;
 
   /** Creates the folder and the file if need be, readable by their owner alone. */
@@ -29,8 +29,7 @@ export class State {
     const path = stateFile(folder);
     try {
       Deno.mkdirSync(folder, { recursive: true, mode: 0o700 });
-      const file = Deno.openSync(path, { create: true, append: true, mode: 0o600 });
-      this.#isInPlace = watchPlace(folder, file);
+      this.#isInPlace = watchPlace(folder, path);
       this.#db = new DatabaseSync(path, { timeout: LOCK_WAIT_MS });
       // Erased previews and purged rows must not linger in free pages.
       this.#db.exec("PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 8000000; PRAGMA cache_size = -500");
@@ -68,6 +67,7 @@ export class State {
   /** All or nothing, and on disk before it returns. Inside another transaction it is part of that one. */
   transaction<T>(work: () => T): T {
     if (this.#db.isTransaction) return work();
+    this.#checkPlace(true);
     this.#db.exec("PRAGMA synchronous = FULL");
     try {
       return this.quickTransaction(work);
@@ -79,10 +79,7 @@ export class State {
   /** Does not wait for the disk: it survives a crash of the process, but a power cut can take the latest ones. */
   quickTransaction<T>(work: () => T): T {
     if (this.#db.isTransaction) return work();
-    if (!this.#isInPlace()) {
-      const message = "the state folder was removed or moved while in use; the owner must restart the server";
-      throw Object.assign(new Error(message), { code: "ERR_SQLITE_ERROR" });
-    }
+    this.#checkPlace(false);
     this.#begin();
     try {
       const result = work();
@@ -105,6 +102,12 @@ export class State {
 
   close(): void {
     this.#db.close();
+  }
+
+  #checkPlace(thorough: boolean): void {
+    if (this.#isInPlace(thorough)) return;
+    const message = "the state folder was removed or moved while in use; the owner must restart the server";
+    throw Object.assign(new Error(message), { code: "ERR_SQLITE_ERROR" });
   }
 
   /** Waiting blocks the whole process, so after one wait in vain the calls behind it are refused at once. */

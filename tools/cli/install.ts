@@ -24,6 +24,18 @@ export async function run({ program, flags, locate }: Invocation): Promise<void>
   const permissions = permissionFlags(program, { read: true, write: true, net: USUAL_HOSTS })
     // An upgrade can move Deno. Leave to run it is full access already, so naming its path would narrow nothing.
     .map((flag) => flag.startsWith("--allow-run") ? "--allow-run" : flag);
-  await deno("install", "--global", "--force", "--no-config", "--root", root, "--name", NAME, ...permissions, bundle);
+  await deno(
+    "install",
+    "--global",
+    "--force",
+    "--no-config",
+    "--root",
+    root,
+    "--name",
+    NAME,
+    "--unstable-no-legacy-abort",
+    ...permissions,
+    bundle,
+  );
   print(`Installed ${join(root, "bin", NAME)}. With that folder and deno on your PATH, run \`${NAME} enroll\`.`);
 }

@@ -22,6 +22,7 @@ export async function readConfig({ program, overrides, config }: Invocation, wor
 
 export async function run(invocation: Invocation): Promise<void> {
   const { program, flags, overrides } = invocation;
+  if (flags.http) return await (await import("./serve_http.ts")).run(invocation);
   await using supervisor = new SupervisorClient(program, childEnvironment());
   // Run permission equals full access, so it goes before any third-party code is loaded.
   Deno.permissions.revokeSync({ name: "run" });

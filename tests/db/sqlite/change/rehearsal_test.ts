@@ -1,9 +1,9 @@
 // Over generated schemas, what the human is told is what happens, and a restore undoes it.
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
-import { Store } from "../../../auth/store/store.ts";
-import { controlsFor } from "../../../tools/cli/owner.ts";
-import { test } from "../../support/world.ts";
+import { Store } from "../../../../auth/store/store.ts";
+import { controlsFor } from "../../../../tools/cli/owner.ts";
+import { test } from "../../../support/world.ts";
 
 const IDS = [1, 2, 3, 4];
 const one = (...choices) => fc.constantFrom(...choices);

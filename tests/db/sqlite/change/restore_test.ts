@@ -1,7 +1,7 @@
 // What a confirmed call removed or overwrote can be put back exactly, by the owner alone.
 import assert from "node:assert/strict";
 import { mock } from "node:test";
-import { test } from "../../support/world.ts";
+import { test } from "../../../support/world.ts";
 
 const ADA = { table: "u", where: "id = 1" };
 const ODD = `CREATE TABLE odd(v, r REAL, twice AS (r * 2) STORED); CREATE INDEX odd_v ON odd(v);
