@@ -103,12 +103,14 @@ export class Grants {
     ) === 1;
   }
 
-  decline(grant: Grant): void {
+  decline(grant: Grant, by?: string): void {
     this.state.transaction(() => {
       if (!this.state.run("UPDATE grants SET status = 'declined' WHERE id = ? AND status = 'pending'", grant.id)) {
         return;
       }
-      this.audit.appendForStranger({ event: "decline", ...attribution(grant), summary: "Declined to grant access" });
+      const entry: Entry = { event: "decline", ...attribution(grant), summary: "Declined to grant access", by };
+      if (by) this.audit.append(entry);
+      else this.audit.appendForStranger(entry);
     });
   }
 
@@ -125,9 +127,13 @@ export class Grants {
     });
   }
 
-  /** Anyone can cause a request, so only the latest of those that were never approved are remembered. */
+  /** Anyone can cause a request, so only the latest that came to nothing are remembered. An open one always is. */
   forgetOldRequests(): void {
-    this.state.run(`DELETE FROM grants WHERE rowid IN (
-      SELECT rowid FROM grants WHERE status IN ('pending', 'declined') ORDER BY rowid DESC LIMIT -1 OFFSET 200)`);
+    this.state.run(
+      `DELETE FROM grants WHERE rowid IN (
+         SELECT rowid FROM grants WHERE status = 'declined' OR (status = 'pending' AND expiresAt <= ?)
+         ORDER BY rowid DESC LIMIT -1 OFFSET 200)`,
+      Date.now(),
+    );
   }
 }

@@ -61,8 +61,9 @@ export const MIGRATIONS = [
   CREATE TABLE oauth_clients (id TEXT PRIMARY KEY, metadata TEXT NOT NULL, createdAt INTEGER NOT NULL, usedAt INTEGER) STRICT;
   CREATE TABLE oauth_secrets (
     hash TEXT PRIMARY KEY, kind TEXT NOT NULL, client TEXT NOT NULL, source TEXT NOT NULL, grantId TEXT,
-    sealed TEXT NOT NULL, expiresAt INTEGER NOT NULL, usedAt INTEGER
+    sealed TEXT, expiresAt INTEGER NOT NULL, usedAt INTEGER
   ) STRICT;
   CREATE INDEX oauth_secrets_by_grant ON oauth_secrets (grantId);
+  CREATE INDEX oauth_secrets_by_expiry ON oauth_secrets (expiresAt);
 `,
 ];

@@ -5,6 +5,8 @@ import { Confirmations } from "./confirmations.ts";
 import { UndoStore } from "./undo_store.ts";
 import { Enrolments } from "./enrolments.ts";
 import { Grants } from "./grants.ts";
+import { OAuthClients } from "./oauth_clients.ts";
+import { OAuthSecrets } from "./oauth_secrets.ts";
 import { Passkeys } from "./passkeys.ts";
 import { isStateError, State } from "./state.ts";
 
@@ -17,6 +19,8 @@ export class Store implements Disposable {
   readonly copies: UndoStore;
   readonly passkeys: Passkeys;
   readonly enrolments: Enrolments;
+  readonly oauthClients: OAuthClients;
+  readonly oauthSecrets: OAuthSecrets;
 
   constructor(folder: string) {
     this.state = new State(folder);
@@ -26,6 +30,8 @@ export class Store implements Disposable {
     this.copies = new UndoStore(this.state, this.audit);
     this.passkeys = new Passkeys(this.state, this.audit, this.grants);
     this.enrolments = new Enrolments(this.state);
+    this.oauthClients = new OAuthClients(this.state);
+    this.oauthSecrets = new OAuthSecrets(this.state);
   }
 
   /** SQLite cannot open a WAL file in a folder that it may not write, so there it reads a temporary copy. */
@@ -49,6 +55,7 @@ export class Store implements Disposable {
     this.tidy(() => {
       this.confirmations.sweep();
       this.copies.sweep();
+      this.oauthSecrets.sweep();
     });
   }
 

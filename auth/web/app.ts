@@ -87,6 +87,7 @@ export function createApp(options: WebOptions, more: (web: Web) => Hono[] = () =
       if (!(error instanceof Problem)) warn(`A page failed: ${error.message}`);
       const cause = isStateError(error) ? "The state file is locked, full or gone" : "The server failed";
       const { status, message } = error instanceof Problem ? error : new Problem(500, `${cause}; nothing was changed.`);
+      if (status === 429) c.header("retry-after", "60");
       if (c.req.method !== "GET") return c.text(message, status);
       return c.html(page("Not available", notice("plain", "Not available", message)), status);
     });

@@ -2,6 +2,7 @@
  * Who is looking at a page. The session is a header that the page's script sends. A cookie would also go to every
  * other program on the same host name, whatever its port.
  */
+import { createHmac } from "node:crypto";
 import { type Context, Hono } from "hono";
 import { randomId, sha256 } from "../digest.ts";
 import type { Ceremonies } from "../local/ceremony.ts";
@@ -11,6 +12,7 @@ import { type Html, html } from "./html.ts";
 import { Problem } from "./problem.ts";
 
 const SESSION_MS = 12 * 3600_000;
+const CHALLENGE_MS = 2 * 60_000;
 const MAX_SESSIONS = 1000;
 
 export function bodyOf(c: Context): Promise<unknown> {
@@ -29,27 +31,24 @@ export function signInForm(why: string): Html {
 
 export class Sessions {
   readonly #open = new Map<string, { passkey: string; until: number }>();
+  readonly #key = randomId("", 32);
+  readonly #spent = new Set<string>();
 
   constructor(private readonly store: Store, private readonly ceremonies: Ceremonies) {}
 
   get routes(): Hono {
-    // No record has this event, so a signature made to sign in can approve nothing.
-    const entry = { event: "sign-in" } as never;
-    return new Hono()
-      .post(
-        "/sign-in/:attempt/options",
-        (c) =>
-          c.json(this.ceremonies.begin(`sign-in ${c.req.param("attempt").slice(0, 40)}`, { entry, enact: () => true })),
-      )
-      .post(
-        "/sign-in/:attempt/approve",
-        async (c) =>
-          c.text(
-            this.#start(
-              await this.ceremonies.finish(`sign-in ${c.req.param("attempt").slice(0, 40)}`, await bodyOf(c)),
-            ),
-          ),
-      );
+    return new Hono().basePath("/sign-in/:attempt")
+      .post("/options", (c) => c.json(this.ceremonies.optionsFor(this.#challengesFor(c.req.param("attempt"))[0]!)))
+      .post("/approve", async (c) => {
+        const attempt = c.req.param("attempt");
+        const { passkey, counter } = await this.ceremonies.verify(await bodyOf(c), this.#challengesFor(attempt));
+        if (this.#spent.has(attempt) || !this.store.passkeys.noteUse(passkey.fingerprint, counter)) {
+          throw new Problem(409, "That attempt is no longer open. Try again.");
+        }
+        this.#spent.add(attempt);
+        Deno.unrefTimer(setTimeout(() => this.#spent.delete(attempt), 2 * CHALLENGE_MS));
+        return c.text(this.#start(passkey));
+      });
   }
 
   /** A session ends with its passkey. */
@@ -64,6 +63,15 @@ export class Sessions {
     if (!person) throw new Problem(401, "Sign in first. Reload the page to do that.");
     if (!approvers || approvers.includes(person)) return person;
     throw new Problem(403, `You are signed in as ${person}, and only ${approvers.join(" or ")} can decide here.`);
+  }
+
+  /**
+   * This period's and the last one's. Anyone can ask for a challenge, so none is stored, and a flood pushes none out.
+   * It is no record's hash, so a signature made to sign in can approve nothing.
+   */
+  #challengesFor(attempt: string): string[] {
+    const period = Math.floor(Date.now() / CHALLENGE_MS);
+    return [period, period - 1].map((at) => createHmac("sha256", this.#key).update(`${at} ${attempt}`).digest("hex"));
   }
 
   #start({ fingerprint }: Passkey): string {

@@ -1,9 +1,11 @@
 import { basename, dirname } from "node:path";
+import { pathOf } from "../../auth/oauth/resources.ts";
 import { Store } from "../../auth/store/store.ts";
 import type { Config, Source } from "../../config.ts";
 import { isPostgresUrl, nameOfUrl } from "../../db/open.ts";
 import { writeStdout } from "../../db/runtime/lines.ts";
 import { servicePages } from "./assemble.ts";
+import { endpointOf, hasService } from "./endpoint.ts";
 import type { Invocation } from "./invocation.ts";
 import { launchArguments, needsOf, serveWords, shellLine } from "./launch.ts";
 import { print, warn } from "./terminal.ts";
@@ -54,11 +56,11 @@ function commandLines(name: string, entry: Entry): [claude: string, codex: strin
 export async function run(invocation: Invocation): Promise<void> {
   const { flags, program } = invocation;
   const config = await invocation.config();
-  const url = config.http.url;
+  const url = flags.http || hasService(config) ? endpointOf(config).origin : undefined;
   const entries: [string, Entry][] = [];
   for (const source of config.sources) {
     const entry: Entry = url
-      ? { type: "http", url: new URL(source.name ? `/mcp/${source.name}` : "/mcp", url).href }
+      ? { type: "http", url: url + pathOf(source.name) }
       : await stdioEntry(invocation, config, source);
     entries.push([nameFor(invocation, source), entry]);
   }
@@ -71,7 +73,8 @@ export async function run(invocation: Invocation): Promise<void> {
     printJson({ mcpServers: Object.fromEntries(entries) });
     print("", "VS Code (.vscode/mcp.json):", "");
     printJson({ servers: Object.fromEntries(entries.map(([name, entry]) => [name, { type: "stdio", ...entry }])) });
-    if (!url) {
+    if (url) warn("", "These work while `serve --http` is running. The client opens the grant page by itself.");
+    else {
       warn(
         "",
         `The entry names the Deno in ${dirname(program.executable)}. If an upgrade moves it, run \`connect\` again.`,

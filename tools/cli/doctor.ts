@@ -6,6 +6,8 @@ import { counted } from "../../auth/text.ts";
 import type { Config } from "../../config.ts";
 import { examine, isPostgresUrl, nameOfUrl } from "../../db/open.ts";
 import { servicePages, userOf } from "./assemble.ts";
+import { checkService } from "./check_service.ts";
+import { hasService } from "./endpoint.ts";
 import type { Invocation } from "./invocation.ts";
 import { connectedConfig, NeedsPermission } from "./launch.ts";
 import { serviceFor } from "./owner.ts";
@@ -77,6 +79,7 @@ export async function run(invocation: Invocation): Promise<void> {
     }
     await check("state", () => checkState(config!));
     await check("authority", () => checkAuthority(config!));
+    if (invocation.flags.http || hasService(config)) await check("service", () => checkService(config!));
   }
   if (permissions) {
     print("", "Started as `connect` prints it, each process keeps its open files and pipes, and these permissions:");

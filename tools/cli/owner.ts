@@ -1,4 +1,5 @@
 /** What the owner can do both from a command and from the console. */
+import type { GateSetup } from "../../auth/call_context.ts";
 import { revokeConnection } from "../../auth/hosted/management.ts";
 import { Service } from "../../auth/hosted/service.ts";
 import { findCopy, restore } from "../../auth/restore.ts";
@@ -36,12 +37,7 @@ function openFor(config: Config, copy: Copy): Promise<Opened> {
   return openSource({ ...config, limits: { ...config.limits, query_seconds: RESTORE_SECONDS } }, source);
 }
 
-/** `open` gives the database that a copy belongs to. */
-export function controlsFor(
-  config: Config,
-  store: Store,
-  open: (copy: Copy) => Promise<Opened> = (copy) => openFor(config, copy),
-): Controls {
+export function controlsFor(config: Config, store: Store): Controls {
   return {
     async revoke(id, by) {
       const grant = store.grants.byId(id);
@@ -57,8 +53,36 @@ export function controlsFor(
     },
     async restore(id, options) {
       const copy = findCopy(store, id);
-      await using opened = await open(copy);
+      await using opened = await openFor(config, copy);
       return await restore(store, opened.database, copy, { ...options, undo: config.undo });
+    },
+  };
+}
+
+/** For the service's console, where each person has a say over those sources only for which they are an approver. */
+export function approversControls(config: Config, store: Store, setups: GateSetup[]): Controls {
+  const setupFor = ({ source, database }: Pick<Copy, "source" | "database">, by: string): GateSetup => {
+    const setup = setups.find(({ subject }) => subject.source === source && subject.database === database);
+    if (!setup) throw new Error("That belongs to a database that is not served here. The owner has a command for it.");
+    const { approvers } = setup.subject;
+    if (!approvers || approvers.includes(by)) return setup;
+    throw new Error(`You are signed in as ${by}, and only ${approvers.join(" or ")} can decide here.`);
+  };
+  return {
+    async revoke(id, by) {
+      const grant = store.grants.byId(id);
+      if (grant) setupFor(grant, by!);
+      return await controlsFor(config, store).revoke(id, by);
+    },
+    async restore(id, options) {
+      const copy = findCopy(store, id);
+      const { subject: { approvals }, database } = setupFor(copy, options.by!);
+      if (approvals > 1) {
+        throw new Error(
+          `A change here needs ${approvals} people. Ask an agent to undo ${id}, and confirm that together.`,
+        );
+      }
+      return await restore(store, database, copy, { ...options, undo: config.undo });
     },
   };
 }

@@ -20,13 +20,19 @@ export const COMMON_FLAGS = {
 
 export const COMMANDS: Record<string, Command> = {
   "serve": {
-    about: "Run the MCP server on standard input and output",
-    flags: { permissions: "Start up, print what each process may still do as JSON, and stop" },
+    about: "Run the MCP server on standard input and output, or as an HTTP service",
+    flags: {
+      http: "Serve every source over HTTP, at http.url. Default: http://localhost:8080",
+      permissions: "Start up, print what each process may still do as JSON, and stop",
+    },
     load: () => import("./serve.ts"),
   },
   "connect": {
     about: "Print the entry that connects an MCP client to this database",
-    flags: { json: "Print only the mcpServers JSON" },
+    flags: {
+      http: "Print the URLs of `serve --http`, which is the default if the settings have `http`",
+      json: "Print only the mcpServers JSON",
+    },
     load: () => import("./connect.ts"),
   },
   "enroll": {
@@ -72,7 +78,11 @@ export const COMMANDS: Record<string, Command> = {
     },
     load: () => import("./restore.ts"),
   },
-  "doctor": { about: "Check the set-up and show each process's permissions", load: () => import("./doctor.ts") },
+  "doctor": {
+    about: "Check the set-up and show each process's permissions",
+    flags: { http: "Check the running service too, which is the default if the settings have `http`" },
+    load: () => import("./doctor.ts"),
+  },
   "seed": { about: "Create the demo database, unless the file exists", load: () => import("./seed.ts") },
   "register-scopes": {
     about: "Tell the hosted AgentAdmit service about this server's scopes",

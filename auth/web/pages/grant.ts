@@ -26,7 +26,27 @@ function offerOf({ offer }: Grant): Offer {
   return offer === null ? { scopes: SCOPE_NAMES } : JSON.parse(offer);
 }
 
-function form(grant: Grant, hasPasskey: boolean): Html {
+/** Anyone can make a request of a service and open its page, so that does not say where the database is. */
+function showDatabase({ source, database }: Grant, shared: boolean): Html {
+  if (shared) return source ? html`<b>${source}</b>` : html`The one that is served at this address`;
+  return html`${
+    source && html`
+      <b>${source}</b>:
+    `
+  }<code>${database}</code>`;
+}
+
+/** A link can be passed on, and the address in a request is the asker's own choice. */
+function showCaution({ id }: Grant): Html {
+  return html`
+    <p class="warning">
+      Whoever started this request gets the access. Approve only if that was you, or someone you know whose screen also
+      shows <b>${id.slice(-6)}</b>.
+    </p>
+  `;
+}
+
+function form(grant: Grant, hasPasskey: boolean, shared: boolean): Html {
   const { approvers, redirect, scopes: offered } = offerOf(grant);
   const scopes = SCOPE_NAMES.filter((scope) => offered.includes(scope)).map((scope, i) =>
     html`
@@ -48,9 +68,7 @@ function form(grant: Grant, hasPasskey: boolean): Html {
       <dt>Who asks</dt>
       <dd><b>${grant.agent}</b> <span class="quiet">(its own word for itself)</span></dd>
       <dt>Database</dt>
-      <dd>${grant.source && html`
-        <b>${grant.source}</b>:
-      `}<code>${grant.database}</code></dd>
+      <dd>${showDatabase(grant, shared)}</dd>
       ${redirect && html`
         <dt>Access goes to</dt>
         <dd><code>${redirect}</code></dd>
@@ -62,6 +80,7 @@ function form(grant: Grant, hasPasskey: boolean): Html {
       <dt>Link open until</dt>
       <dd>${moment(grant.expiresAt!)}</dd>
     </dl>
+    ${redirect && showCaution(grant)}
     ${!hasPasskey &&
       html`<p class="warning">You have no passkey here yet. Run <code>enroll</code> in your terminal first.</p>`}
     <form>
@@ -84,7 +103,9 @@ function outcome(grant: Grant): Html {
         html`<b>${agent}</b> holds <code>${scopes}</code> until ${
           moment(expiresAt!)
         }, granted by <b>${grant.person}</b>.`,
-        " This link is now used; tell the agent to go on. ",
+        offerOf(grant).redirect
+          ? " The browser tab that asked goes on by itself. "
+          : " This link is now used; tell the agent to go on. ",
         html`To end its access sooner, run <code>revoke ${id}</code>.`,
       ]);
     case "declined":
@@ -127,16 +148,15 @@ function propose({ grants, audit }: Store, grant: Grant, body: unknown): Proposa
 }
 
 export function grantRoutes(web: Web): Hono {
-  const { store, ceremonies } = web;
-  return decisionRoutes("grant", "Grant access", web, (id) => {
+  const { store, ceremonies, sessions, shared } = web;
+  return decisionRoutes("grant", "Grant access", web, (id, c) => {
     const grant = store.grants.byId(id);
     if (grant?.authority !== "local") return undefined;
     if (standingOf(grant) !== "pending") return { view: outcome(grant) };
     return {
-      view: form(grant, store.passkeys.list(ceremonies.rp).length > 0),
+      view: form(grant, store.passkeys.list(ceremonies.rp).length > 0, shared),
       propose: (body) => propose(store, grant, body),
-      // It shows no rows, and whoever holds the link declines only their own request.
-      decline: () => store.grants.decline(grant),
+      decline: () => store.grants.decline(grant, shared ? sessions.require(c, offerOf(grant).approvers) : undefined),
     };
   });
 }

@@ -1,0 +1,65 @@
+/** The endpoints that a client calls itself, with no browser in between. */
+import { type Context, Hono } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import { every } from "hono/combine";
+import type { OAuthClients } from "../store/oauth_clients.ts";
+import { ownSiteOnly } from "../web/app.ts";
+import { Problem } from "../web/problem.ts";
+import { discoveryRoutes } from "./discovery.ts";
+import { OAuthError } from "./error.ts";
+import { type Parameters, parametersOf, required } from "./parameters.ts";
+import { registration } from "./registration.ts";
+import type { Resources } from "./resources.ts";
+import type { Tokens } from "./tokens.ts";
+
+const MAX_BODY_BYTES = 16_384;
+
+async function formOf(c: Context): Promise<Parameters> {
+  return parametersOf(new URLSearchParams(await c.req.text()));
+}
+
+export function oauthEndpoints(
+  resources: Resources,
+  clients: OAuthClients,
+  tokens: Tokens,
+  warn: (message: string) => void,
+): Hono {
+  const ownSite = ownSiteOnly(resources.origin);
+  const guards = every(
+    (c, next) => {
+      c.header("cache-control", "no-store");
+      return next();
+    },
+    ownSite,
+    bodyLimit({
+      maxSize: MAX_BODY_BYTES,
+      onError() {
+        throw new Problem(413, `The request is over ${MAX_BODY_BYTES} bytes.`);
+      },
+    }),
+  );
+  return new Hono()
+    .use("/.well-known/*", ownSite)
+    .route("/", discoveryRoutes(resources))
+    .post("/register", guards, registration(clients))
+    .post("/token", guards, async (c) => {
+      const parameters = await formOf(c);
+      const type = required(parameters, "grant_type");
+      if (type === "authorization_code") return c.json(await tokens.redeem(parameters));
+      if (type === "refresh_token") return c.json(await tokens.refresh(parameters));
+      throw new OAuthError("unsupported_grant_type", "Use authorization_code or refresh_token.");
+    })
+    .post("/revoke", guards, async (c) => {
+      await tokens.revoke(await formOf(c));
+      return c.body(null, 200);
+    })
+    .onError((error, c) => {
+      if (!(error instanceof Problem)) {
+        warn(`An OAuth request failed: ${error.message}`);
+        return c.json({ error: "server_error", error_description: "The server failed. Try again." }, 500);
+      }
+      if (error.status === 429) c.header("retry-after", "60");
+      const code = error instanceof OAuthError ? error.code : "invalid_request";
+      return c.json({ error: code, error_description: error.message }, error.status);
+    });
+}

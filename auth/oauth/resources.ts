@@ -1,0 +1,28 @@
+/** The sources as OAuth sees them: each is a resource with an address of its own (RFC 8707). */
+import type { GateSetup } from "../call_context.ts";
+
+export type Resource = Pick<GateSetup, "authority" | "subject" | "notify">;
+
+export function pathOf(source: string): string {
+  return source ? `/mcp/${source}` : "/mcp";
+}
+
+export class Resources {
+  constructor(readonly origin: string, readonly all: Resource[]) {}
+
+  /** A source that is alone also answers at `/mcp`. */
+  pathsOf({ subject }: Resource): string[] {
+    return [...new Set([pathOf(subject.source), ...this.all.length === 1 ? ["/mcp"] : []])];
+  }
+
+  named(source: string): Resource | undefined {
+    return this.all.find(({ subject }) => subject.source === source);
+  }
+
+  /** Those that a `resource` parameter can mean. Some clients send none, or only the origin. */
+  meantBy(parameter: string = this.origin): Resource[] {
+    const address = URL.parse(parameter)?.href.replace(/\/$/, "");
+    if (address === this.origin) return this.all;
+    return this.all.filter((resource) => this.pathsOf(resource).some((path) => this.origin + path === address));
+  }
+}

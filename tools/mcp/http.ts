@@ -1,0 +1,170 @@
+/** MCP over Streamable HTTP, for both generations of the protocol. Nothing is kept from one request to the next. */
+import {
+  createMcpHandler,
+  isLegacyRequest,
+  type McpHttpHandler,
+  WebStandardStreamableHTTPServerTransport,
+} from "@modelcontextprotocol/server";
+import { type Context, Hono } from "hono";
+import { bodyLimit } from "hono/body-limit";
+import { randomId } from "../../auth/digest.ts";
+import type { Gate } from "../../auth/gate.ts";
+import { RESOURCE_METADATA } from "../../auth/oauth/discovery.ts";
+import type { Resources } from "../../auth/oauth/resources.ts";
+import type { Tokens } from "../../auth/oauth/tokens.ts";
+import { ownSiteOnly } from "../../auth/web/app.ts";
+import { Problem } from "../../auth/web/problem.ts";
+import { collectEvery } from "../../db/runtime/heap.ts";
+import { type Bearer, createServer, MAX_MESSAGE_LENGTH } from "./server.ts";
+
+const MAX_REQUESTS_FOR_EACH_GRANT = 64;
+/** A grant that has too many requests under way must still be able to cancel one. */
+const MAX_CANCELLATION_BYTES = 2000;
+
+const TOO_MANY = new Problem(429, `${MAX_REQUESTS_FOR_EACH_GRANT} requests are under way already. Wait for them.`);
+const TOO_LARGE = new Problem(
+  413,
+  `invalid_arguments: The message is over ${MAX_MESSAGE_LENGTH} bytes, so nothing ran. Send less.`,
+);
+const limitOf = (maxSize: number, problem: Problem) => bodyLimit({ maxSize, onError: () => Promise.reject(problem) });
+const [ANY_MESSAGE, ONLY_CANCELLATION] = [
+  limitOf(MAX_MESSAGE_LENGTH, TOO_LARGE),
+  limitOf(MAX_CANCELLATION_BYTES, TOO_MANY),
+];
+
+/** As far as it is read here. The SDK checks the whole. */
+interface Message {
+  id?: unknown;
+  method?: unknown;
+  params?: { requestId?: unknown };
+}
+
+/** A request under way. `name` is what a 2025 client would cancel it by. */
+interface Exchange {
+  name?: string;
+  abort: AbortController;
+}
+
+export interface HttpOptions {
+  gates: Gate[];
+  resources: Resources;
+  tokens: Tokens;
+  warn(message: string): void;
+}
+
+function rpcError(status: number, code: number, message: string, headers?: HeadersInit): Response {
+  return Response.json({ jsonrpc: "2.0", id: null, error: { code, message } }, { status, headers });
+}
+
+/** Up to 2025-11-25. The SDK's own fallback answers with an event stream, which costs more and has nothing to carry. */
+async function serveLegacy(gate: Gate, bearer: Bearer, request: Request, parsedBody: Message): Promise<Response> {
+  const server = createServer(gate, "legacy", bearer);
+  const transport = new WebStandardStreamableHTTPServerTransport({ enableJsonResponse: true });
+  await server.connect(transport);
+  const response = await transport.handleRequest(request, { parsedBody }).finally(() => server.close());
+  // Two chats can share a grant and both count their requests from 0. This id only tells their cancellations apart.
+  if (parsedBody.method === "initialize") response.headers.set("mcp-session-id", randomId(""));
+  return response;
+}
+
+export class McpEndpoints {
+  readonly routes = new Hono();
+  readonly #handlers: McpHttpHandler[] = [];
+  readonly #underWay = new Map<string, Set<Exchange>>();
+  readonly #worked = collectEvery(2000);
+
+  constructor(private readonly options: HttpOptions) {
+    const { gates, resources, warn } = options;
+    const ownSite = ownSiteOnly(resources.origin);
+    for (const gate of gates) {
+      const modern = createMcpHandler(
+        ({ authInfo }) => createServer(gate, "modern", authInfo!.extra!.bearer as Bearer),
+        { legacy: "reject" },
+      );
+      this.#handlers.push(modern);
+      for (const path of resources.pathsOf(gate.setup)) {
+        this.routes.all(path, ownSite, (c) => this.#admit(c, path, gate, modern));
+      }
+    }
+    this.routes
+      .all("/mcp/*", ownSite, () => rpcError(404, -32000, "There is no source here. `connect` prints each one's URL."))
+      .onError((error) => {
+        if (error instanceof Problem) {
+          return rpcError(error.status, -32000, error.message, error === TOO_MANY ? { "retry-after": "1" } : {});
+        }
+        warn(`A request failed: ${error.message}`);
+        return rpcError(500, -32603, "The server failed. Ask the owner to read its log.");
+      });
+  }
+
+  /** Each call that is under way ends soon after, and its client is told how. */
+  cancelAll(): void {
+    for (const exchanges of this.#underWay.values()) for (const { abort } of exchanges) abort.abort();
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.#handlers.map((handler) => handler.close()));
+  }
+
+  /** Nothing of the body is read before the token is known to be live. */
+  async #admit(c: Context, path: string, gate: Gate, modern: McpHttpHandler): Promise<Response> {
+    const { tokens, resources } = this.options;
+    this.#worked();
+    const given = /^Bearer +(\S+)$/i.exec(c.req.header("authorization") ?? "")?.[1];
+    const holder = given && tokens.authenticate(given, gate.setup);
+    if (!holder) {
+      const metadata = `resource_metadata="${resources.origin}${RESOURCE_METADATA}${path}"`;
+      return Response.json({ error: "invalid_token", error_description: "A human must grant access first." }, {
+        status: 401,
+        headers: { "www-authenticate": `Bearer ${metadata}${given ? ', error="invalid_token"' : ""}` },
+      });
+    }
+    if (c.req.method !== "POST") return rpcError(405, -32000, "Only POST is served here.", { allow: "POST" });
+
+    const { token, grant } = holder;
+    const exchanges = this.#underWay.get(grant.id) ?? new Set();
+    const crowded = exchanges.size >= MAX_REQUESTS_FOR_EACH_GRANT;
+    const exchange: Exchange = { abort: new AbortController() };
+    this.#underWay.set(grant.id, exchanges.add(exchange));
+    try {
+      await (crowded ? ONLY_CANCELLATION : ANY_MESSAGE)(c, () => Promise.resolve());
+      const message = await this.#read(c);
+      if (message instanceof Response) return message;
+      const nameOf = (id: unknown): string => JSON.stringify([c.req.header("mcp-session-id"), id]);
+      if (message.method === "notifications/cancelled") {
+        const name = nameOf(message.params?.requestId);
+        for (const other of exchanges) if (other.name === name) other.abort.abort();
+        return c.body(null, 202);
+      }
+      if (crowded) throw TOO_MANY;
+
+      if (c.req.raw.signal.aborted) exchange.abort.abort();
+      const bearer = { token, client: grant.agent, signal: exchange.abort.signal };
+      const request = c.req.raw;
+      request.signal.addEventListener("abort", () => exchange.abort.abort());
+      if (await isLegacyRequest(request, message)) {
+        exchange.name = nameOf(message.id);
+        return await serveLegacy(gate, bearer, request, message);
+      }
+      const authInfo = { token: "", clientId: grant.id, scopes: [], extra: { bearer } };
+      return await modern.fetch(request, { parsedBody: message, authInfo });
+    } finally {
+      exchanges.delete(exchange);
+      if (exchanges.size === 0) this.#underWay.delete(grant.id);
+    }
+  }
+
+  async #read(c: Context): Promise<Message | Response> {
+    let message;
+    try {
+      const text = await c.req.text();
+      this.#worked(text.length / 20_000);
+      message = JSON.parse(text);
+    } catch {
+      return rpcError(400, -32700, "The body is not JSON.");
+    }
+    // A batch would get many calls past a limit that counts requests.
+    const isOne = typeof message === "object" && message !== null && !Array.isArray(message);
+    return isOne ? message : rpcError(400, -32600, "Send one JSON-RPC message in each request.");
+  }
+}
