@@ -51,6 +51,21 @@ function withoutPredicates(words: Words): Words {
   return kept;
 }
 
+/** PL/pgSQL's `x := value`, `x type := value`, `x = value`, and `SELECT value INTO x, y`, if one is at this position. */
+function assignmentAt(words: Words, at: number): { targets: Words[]; value: Words } {
+  if (words[at] === "into") {
+    const end = seek(words, at, /^(from|where|using)$/);
+    const source = words.slice(0, at).findLastIndex((word) => /^(select|returning)$/.test(word));
+    const targets = splitList(words.slice(at + (words[at + 1] === "strict" ? 2 : 1), end));
+    return { targets, value: words.slice(source + 1, at) };
+  }
+  if (words[at] !== ":=" && words[at] !== "=") return { targets: [], value: [] };
+  const start = words.slice(0, at).findLastIndex((word) => /^(declare|begin|then|else|loop)$/.test(word)) + 1;
+  const target = words.slice(start, at);
+  const isAssigned = words[at] === ":=" || target.length === 1 || (target.length === 3 && target[0] === "new");
+  return { targets: isAssigned && target.length > 0 ? [target] : [], value: words.slice(at + 1) };
+}
+
 export class ComputedColumns<Table> {
   readonly #found = new Map<Table, { inserted: Set<string>; updated: Set<string> }>();
   /** Variables of a trigger's function. */
@@ -140,14 +155,12 @@ export class ComputedColumns<Table> {
         const end = seek(words, at + 1, /^(from|where|returning|on)$/);
         const from = words[end] === "from" ? words.slice(end, seek(words, end, /^(where|returning)$/)) : [];
         this.#scanAssignments(target, words.slice(at + 1, end), within([...lead(), ...from]));
-      } else if (
-        trigger &&
-        (word === ":=" || (word === "=" && words[at - 3] === "new" && /^(begin|then|else|)$/.test(words[at - 4] ?? "")))
-      ) {
-        if (!varies(words.slice(at + 1))) continue;
-        if (words[at - 3] === "new") {
-          for (const kind of trigger.events) this.mark(trigger.table, kind, words[at - 1]!);
-        } else this.#note(this.#variables, words[at - 1]!);
+      } else if (trigger) {
+        const { targets, value } = assignmentAt(words, at);
+        for (const [first, , column] of targets.length > 0 && varies(value) ? targets : []) {
+          if (first !== "new" || !column) this.#note(this.#variables, first!);
+          else for (const kind of trigger.events) this.mark(trigger.table, kind, column);
+        }
       }
     }
   }

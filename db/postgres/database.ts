@@ -22,6 +22,8 @@ import { type Login, settingsOf } from "./settings.ts";
 import { nameOfUrl } from "./url.ts";
 import { VisibleSchema } from "./visible_schema.ts";
 
+const START_SECONDS = 30;
+
 /** Carries what a hook threw past the code that turns errors into answers. */
 class HookError extends Error {}
 
@@ -165,7 +167,7 @@ export async function openPostgres(
       await checkRole(connection, access);
       await VisibleSchema.load(connection, access);
       return Guard.load(connection);
-    });
+    }, START_SECONDS);
     return new Postgres(name, pool, guard, limits);
   } catch (error) {
     await pool[Symbol.asyncDispose]();

@@ -110,8 +110,9 @@ export async function explainError(error: unknown, circumstances: Circumstances)
     const cause = access.scopes.includes("db:read") ? ` (${messageOf(error)})` : "";
     return failure("not_permitted", `The server's database role may not do that${cause}. Only the owner can allow it.`);
   }
-  // A trigger that runs with its owner's rights can quote what is hidden.
-  const mayQuoteHidden = restricts(access) && error.where !== undefined && code.startsWith("22");
+  // A trigger sees hidden columns, and its error can quote them.
+  const isFromFunction = /\bfunction\b/.test(error.where ?? "");
+  const mayQuoteHidden = restricts(access) && isFromFunction && (access.hide.length > 0 || code.startsWith("22"));
   if (!visible?.mayRead || mayQuoteHidden || visible.hidden.appearsIn(error.message)) {
     const kind = CONSTRAINTS[code] ? `${CONSTRAINTS[code]} constraint failed` : "PostgreSQL refused the statement";
     const rest = "the details are beyond this grant. Nothing was changed. Check the names and values.";

@@ -26,12 +26,16 @@ export class Pool implements AsyncDisposable {
 
   constructor(private readonly settings: Settings, private readonly seconds: number) {}
 
-  async lend<T>(signal: AbortSignal | undefined, work: (lease: Lease) => Promise<T>): Promise<T> {
+  async lend<T>(
+    signal: AbortSignal | undefined,
+    work: (lease: Lease) => Promise<T>,
+    seconds: number = this.seconds,
+  ): Promise<T> {
     if (signal?.aborted) throw cancelled();
     if (this.#jobs < MAX_JOBS) this.#jobs++;
     else await this.#turn(signal);
     try {
-      return await this.#run(signal, work);
+      return await this.#run(signal, work, seconds);
     } finally {
       const [next] = this.#waiting;
       if (next) next();
@@ -62,7 +66,7 @@ export class Pool implements AsyncDisposable {
     });
   }
 
-  async #run<T>(signal: AbortSignal | undefined, work: (lease: Lease) => Promise<T>): Promise<T> {
+  async #run<T>(signal: AbortSignal | undefined, work: (lease: Lease) => Promise<T>, seconds: number): Promise<T> {
     const held: Connection[] = [];
     let stopped: Rejection | undefined;
     const stop = (reason: Rejection): void => {
@@ -76,7 +80,7 @@ export class Pool implements AsyncDisposable {
       return connection;
     };
     const abort = (): void => stop(cancelled());
-    const timer = setTimeout(() => stop(timedOut(this.seconds)), this.seconds * 1000);
+    const timer = setTimeout(() => stop(timedOut(seconds)), seconds * 1000);
     signal?.addEventListener("abort", abort);
     try {
       for (;;) {

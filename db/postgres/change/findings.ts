@@ -9,7 +9,7 @@ import { type Extras, kindOf, layoutOf, type TableDiff } from "./layout.ts";
 import type { Outcome } from "./outcome.ts";
 import { judgeUndo } from "./reversible.ts";
 import { readable } from "./rows.ts";
-import { readsClock } from "./volatile.ts";
+import { readsClock } from "./routines.ts";
 import type { Work } from "./work.ts";
 
 const PART_LENGTH = 200_000;

@@ -2,15 +2,15 @@
 import type { RowKind } from "../../change/manifest.ts";
 import { BEYOND_REACH } from "../../change/statements.ts";
 import { forbidden } from "../../rejection.ts";
-import type { Catalog, Table } from "../catalog.ts";
+import type { Catalog, Column, Table } from "../catalog.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
 import type { Counts } from "./counters.ts";
 import type { Redefinition } from "./definitions.ts";
 import { type Comparison, pairRows, sortRows } from "./diff.ts";
-import { kindOf, layoutOf, type TableDiff } from "./layout.ts";
-import { readable, type Row, type RowReader } from "./rows.ts";
+import { type KeptLayout, layoutOf, type TableDiff } from "./layout.ts";
+import type { Row, RowReader } from "./rows.ts";
 import { isComplete, Search, type Versions } from "./search.ts";
-import { Volatility } from "./volatile.ts";
+import { firedTriggers, type Happened, Volatility } from "./volatile.ts";
 import type { Notes } from "./work.ts";
 
 /** All that is known once the work is done. */
@@ -27,8 +27,10 @@ export interface Observation {
   asItWas(read: (reader: RowReader) => Promise<void>): Promise<void>;
 }
 
+type Diff = TableDiff & Pick<Comparison, "was" | "is">;
+
 export interface Outcome extends Observation {
-  diffs: (TableDiff & Pick<Comparison, "was" | "is">)[];
+  diffs: Diff[];
   /** Tables with written rows that the role cannot see. */
   unseen: Versions[];
 }
@@ -79,53 +81,70 @@ async function compareAll(observation: Observation): Promise<{ comparisons: Comp
   return { comparisons, unseen };
 }
 
-export async function findOutcome(observation: Observation): Promise<Outcome> {
-  const { after, notes, writes, redefinitions } = observation;
-  const { comparisons, unseen } = await compareAll(observation);
-  const volatility = await Volatility.load(
-    after.connection,
-    comparisons.flatMap(({ is }) => is ?? []),
-    notes.statements,
+/** The role's privileges do not bind a trigger or a cascade, which could copy a hidden value or overwrite it unseen. */
+function checkHiddenColumns({ before: { hidden }, writes }: Observation, table: Table, happened: Happened): void {
+  const names = hidden.columnsOf(table);
+  const triggered = firedTriggers(table, happened).some(({ words }) => names.some((name) => words.includes(name)));
+  const cascaded = happened(table, "updated") &&
+    table.foreignKeys.some((key) =>
+      key.table === table.oid && key.columns.some((name) => names.includes(name)) &&
+      ((/[nd]/.test(key.onDelete) && writes.get(key.parent)?.deleted) ||
+        (/[cnd]/.test(key.onUpdate) && writes.get(key.parent)?.updated))
+    );
+  if (triggered || cascaded) forbidden(BEYOND_REACH);
+}
+
+async function diffOf(
+  { after, notes, redefinitions }: Observation,
+  comparison: Comparison,
+  computedIn: (column: Column, isAdded: boolean) => RowKind[],
+): Promise<Diff | undefined> {
+  const { was, is } = comparison;
+  const { oid, mayDelete } = (is ?? was)!;
+  const layout: KeptLayout = { ...layoutOf(was, is), direct: notes.direct.has(oid) || !was || !is || undefined };
+  for (const column of layout.columns) {
+    const stored = is?.columns.find(({ name }) => name === column.after);
+    const kinds = stored ? computedIn(stored, was !== undefined && !column.was) : [];
+    if (kinds.length > 0) column.computed = kinds;
+  }
+  // What differs may be the clock, which the effect must not follow, or a column that the role cannot read.
+  const isStamped = layout.columns.some(({ computed }) => computed?.includes("updated"));
+  const countsRewrites = notes.countsRewrites || isStamped || is?.columns.some(({ readable }) => !readable);
+  const rows = (await pairRows(after.connection, layout, comparison)).filter(({ before, after, written }) =>
+    !before || !after || (written && countsRewrites) || before.some((cell, i) => cell !== after[i])
   );
-  const happened = (table: Table, kind: RowKind): boolean => (writes.get(table.oid)?.[kind] ?? 0) > 0;
+  if (!redefinitions.some(({ before, after }) => (after ?? before)!.id === `${oid}`)) {
+    if (rows.length === 0) return undefined;
+    if (!layout.direct && !mayDelete && rows.every(({ before }) => !before)) layout.stays = true;
+  }
+  return { was, is, layout, rows: sortRows(layout, rows) };
+}
+
+export async function findOutcome(observation: Observation): Promise<Outcome> {
+  const { after, notes, writes } = observation;
+  const { comparisons, unseen } = await compareAll(observation);
+  const tables = comparisons.flatMap(({ is }) => is ?? []);
+  const happened: Happened = (table, kind) => (writes.get(table.oid)?.[kind] ?? 0) > 0;
+  for (const table of tables) checkHiddenColumns(observation, table, happened);
+  const volatility = await Volatility.load(after.connection, tables, notes.statements);
   const computed = volatility.computed(notes.statements, happened);
 
-  const diffs: Outcome["diffs"] = [];
+  const diffs: Diff[] = [];
   for (const comparison of comparisons) {
-    const { was, is } = comparison;
-    const { oid } = (is ?? was)!;
-    const layout = { ...layoutOf(was, is), direct: notes.direct.has(oid) || !was || !is || undefined };
-    for (const column of is ? layout.columns : []) {
-      const stored = is!.columns.find(({ name }) => name === column.after);
-      if (was && stored && !column.was && volatility.hasVolatileDefault(stored)) {
-        computed.mark(is!, "updated", stored.name);
-      }
-      const kinds = stored ? computed.kindsOf(is!, stored.name) : [];
-      if (kinds.length > 0) column.computed = kinds;
-    }
-    // What differs may be the clock, which the effect must not follow, or a column that the role cannot read.
-    const countsRewrites = notes.countsRewrites || layout.columns.some(({ computed }) =>
-      computed?.includes("updated")
-    ) ||
-      (is && readable(is).length < is.columns.length);
-    const rows = (await pairRows(after.connection, layout, comparison))
-      .filter(({ before, after, written }) =>
-        !before || !after || (written && countsRewrites) || before.some((cell, i) => cell !== after[i])
-      );
-    const isLog = !layout.direct && !is!.mayDelete && rows.every((row) => kindOf(row) === "inserted");
-    const isRedefined = redefinitions.some(({ before, after }) => (after ?? before)!.id === `${oid}`);
-    if (rows.length === 0 && !isRedefined) continue;
-    diffs.push({
-      was,
-      is,
-      layout: { ...layout, stays: (isLog && !isRedefined) || undefined },
-      rows: sortRows(layout, rows),
-    });
+    const diff = await diffOf(
+      observation,
+      comparison,
+      (column, isAdded) =>
+        isAdded && volatility.hasVolatileDefault(column)
+          ? ["inserted", "updated"]
+          : computed.kindsOf(comparison.is!, column.name),
+    );
+    if (diff) diffs.push(diff);
   }
   const named = [...notes.direct];
-  const position = ({ was, is, layout }: Outcome["diffs"][number]): number =>
+  const position = ({ was, is, layout }: Diff): number =>
     named.includes((is ?? was)!.oid) ? named.indexOf((is ?? was)!.oid) : named.length + Number(!layout.direct);
-  const label = ({ layout }: TableDiff): string => JSON.stringify([layout.after ?? layout.before, layout.before]);
+  const label = ({ layout }: Diff): string => JSON.stringify([layout.after ?? layout.before, layout.before]);
   diffs.sort((a, b) => position(a) - position(b) || (label(a) < label(b) ? -1 : 1));
   return { ...observation, diffs, unseen: unseen.sort((a, b) => a.table.name < b.table.name ? -1 : 1) };
 }

@@ -59,15 +59,18 @@ async function warnOfColumns({ diffs, after, copies }: Outcome): Promise<string[
 export async function judgeUndo(outcome: Outcome, work: Work): Promise<Verdict> {
   const { after, diffs, redefinitions, notes } = outcome;
   const verdict = judgeBlindSpots(outcome);
+  if (redefinitions.length === 0 && diffs.every(({ layout }) => layout.stays)) {
+    verdict.irreversible ??= "This server's role cannot remove the rows that it adds.";
+  }
   const isPlain = diffs.every(({ is }) => is?.mayDelete && is.triggers.length === 0 && !is.hasRules && !is.rowSecurity);
   if (verdict.irreversible || (!work.isReviewed && isPlain)) return verdict;
   await after.connection.execute("SAVEPOINT trial");
   try {
     const stuck = await reverse(after, { tables: diffs, redefinitions }, new Notes());
     const named = new Set(notes.statements.flat());
-    for (const { table, column } of stuck) {
-      const cause = `A trigger sets ${table}.${column} at every update, so an undo cannot put its old value back.`;
-      if (named.has(column)) verdict.irreversible ??= cause;
+    for (const { table, column, isStamp } of stuck) {
+      const cause = `A trigger sets ${table}.${column}, so an undo cannot put its old value back.`;
+      if (named.has(column) && !isStamp) verdict.irreversible ??= cause;
       else verdict.warnings.push(cause);
     }
   } catch (error) {

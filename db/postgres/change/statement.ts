@@ -13,9 +13,9 @@ import type { Side } from "./work.ts";
 
 const DEFINES =
   /^(create( or replace)?( unique| recursive| constraint)?|alter|drop) (table|index|view|trigger) (?!concurrently)/;
-/** These change who may see the rows or which table holds them, and write no row that could be shown. */
+/** These change who may see the rows, or where and how they are stored. No row or definition would show it. */
 const OWNERS_BUSINESS =
-  / (owner to|row level security|(disable|enable( replica| always)?) (trigger|rule)|set schema|(attach|detach) partition|inherits?|restart|pg_temp\w*) /;
+  / (owner to|row level security|(disable|enable( replica| always)?) (trigger|rule)|set (schema|statistics|storage|compression|tablespace|access method)|cluster on|replica identity|(attach|detach) partition|inherits?|restart|pg_temp\w*) /;
 
 export interface Compiled {
   sql: string;

@@ -56,8 +56,12 @@ export function reversal(kept: KeptCopy): Work {
       }
     },
     check({ unseen }) {
-      const reached = unseen.find(({ counts }) => counts.deleted > 0);
-      if (reached) conflict(`It would remove rows of ${JSON.stringify(reached.table.name)} that cannot be checked`);
+      const reached = unseen.find(({ table, counts }) =>
+        counts.deleted > 0 || (!table.traceable && counts.updated > 0)
+      );
+      if (reached) {
+        conflict(`It would remove or alter rows of ${JSON.stringify(reached.table.name)} that cannot be checked`);
+      }
     },
   };
 }

@@ -1,8 +1,10 @@
 /** Works out which rows and cells an undo has to write, in tables that have their old shape again. */
+import type { Words } from "../../change/computed.ts";
 import { conflict, nameRow } from "../../change/likeness.ts";
 import type { Cell, RowChange } from "../../change/parts.ts";
-import type { Catalog } from "../catalog.ts";
+import type { Catalog, Table } from "../catalog.ts";
 import type { Connection } from "../connection.ts";
+import { wordsOf } from "../sql_text.ts";
 import type { TableDiff } from "./layout.ts";
 import { KeptTable } from "./locate.ts";
 import { among, RowReader } from "./rows.ts";
@@ -14,10 +16,14 @@ import type { Notes } from "./work.ts";
 export interface Stuck {
   table: string;
   column: string;
+  /** Whether it gets the time or the like, as opposed to a value that follows from the row. */
+  isStamp: boolean;
 }
 
 interface Plan extends Writes {
+  /** The rows that are to exist afterwards. */
   rows: RowChange[];
+  stamped: Set<string>;
   /** The row as it is to be: as it is now, but for the cells that the change altered. */
   wanted(change: RowChange, now: Cell[]): Cell[];
 }
@@ -27,18 +33,30 @@ const differ = (a: Cell[], b: Cell[]): boolean => a.some((cell, i) => cell !== b
 async function plan(reader: RowReader, catalog: Catalog, { layout, rows }: TableDiff): Promise<Plan> {
   const kept = await KeptTable.find(catalog, layout, "before");
   const stamped = (await Volatility.load(reader.connection, [kept.table], [])).stamped(kept.table);
-  const restored = new Set(writable(kept).filter((i) => !stamped.has(layout.columns[i]!.before!)));
+  const restored = new Set(writable(kept));
   const wanted = ({ before, after }: RowChange, now: Cell[]): Cell[] =>
     now.map((cell, i) => restored.has(i) && before![i] !== after?.[i] ? before![i]! : cell);
-  const inserts = rows.filter(({ after }) => !after).map(({ before }) => before!);
-  const result: Plan = { kept, rows, wanted, deletes: [], updates: [], inserts };
+  // A stamp that is newer than the change belongs to later work, and stays.
+  const withoutLaterStamps = ({ before, after }: RowChange, now: Cell[]): RowChange => ({
+    before: before!.map((cell, i) =>
+      stamped.has(layout.columns[i]!.before!) && now[i] !== after![i] ? after![i]! : cell
+    ),
+    after,
+  });
+  const deleted = rows.filter(({ after }) => !after);
+  const inserts = deleted.map(({ before }) => before!);
+  const result: Plan = { kept, rows: deleted, stamped, wanted, deletes: [], updates: [], inserts };
   const written = rows.filter(({ after }) => after);
   const found = written.length > 0 ? await kept.locate(reader, written.map(({ after }) => after!), "is") : [];
   for (const [n, change] of written.entries()) {
     const now = found[n] ?? conflict(`${nameRow(layout, change.after!)} cannot be found by its key`);
-    const cells = change.before && wanted(change, now.cells);
-    if (!cells) result.deletes.push(now);
-    else if (differ(cells, now.cells)) result.updates.push({ ...now, wanted: cells });
+    if (!change.before) {
+      result.deletes.push(now);
+      continue;
+    }
+    result.rows.push(withoutLaterStamps(change, now.cells));
+    const cells = wanted(result.rows.at(-1)!, now.cells);
+    if (differ(cells, now.cells)) result.updates.push({ ...now, wanted: cells });
   }
   return result;
 }
@@ -84,15 +102,25 @@ async function checkLaterChildren(reader: RowReader, catalog: Catalog, parent: W
 }
 
 /** The rows that triggers have moved away from what the undo wrote, such as a tally that has now been counted twice. */
-async function strayed(reader: RowReader, { kept, rows, wanted }: Plan): Promise<Writes> {
-  const restored = kept.layout.keyed ? rows.filter(({ before }) => before) : [];
-  const found = await kept.locate(reader, restored.map(({ before }) => before!), "was");
+async function strayed(connection: Connection, { kept, rows, wanted }: Plan): Promise<Writes> {
+  const restored = kept.layout.keyed ? rows : [];
+  const found = await kept.locate(new RowReader(connection), restored.map(({ before }) => before!), "was");
   const updates = restored.flatMap((change, n) => {
     const now = found[n] ?? conflict(`A trigger keeps ${nameRow(kept.layout, change.before!)} from going back`);
     const cells = wanted(change, now.cells);
     return differ(cells, now.cells) ? { ...now, wanted: cells } : [];
   });
   return { kept, deletes: [], updates, inserts: [] };
+}
+
+function stuckIn({ kept, stamped }: Plan, { updates }: Writes): Stuck[] {
+  return kept.layout.columns.filter((_, i) => updates.some(({ cells, wanted }) => cells[i] !== wanted[i]))
+    .map(({ before }) => ({ table: kept.table.name, column: before!, isStamp: stamped.has(before!) }));
+}
+
+/** Tells the search for computed values that a restored row has all of its cells, and so takes no default. */
+function fullInsert({ sql, columns }: Table): Words {
+  return wordsOf(`INSERT INTO ${sql} VALUES (${columns.map(() => 0)})`);
 }
 
 export async function restoreRows(
@@ -106,22 +134,21 @@ export async function restoreRows(
   for (const diff of tables) if (diff.layout.was && diff.rows.length > 0) plans.push(await plan(reader, catalog, diff));
   for (const writes of plans) {
     notes.direct.add(writes.kept.table.oid);
+    if (writes.inserts.length > 0) notes.statements.push(fullInsert(writes.kept.table));
     await checkKeysFree(reader, writes);
     await checkLaterChildren(reader, catalog, writes, plans);
   }
   await write(connection, plans, notes);
   if (plans.every(({ kept }) => kept.table.triggers.length === 0)) return [];
 
-  const findStrayed = async (): Promise<Writes[]> => {
-    const all: Writes[] = [];
-    for (const plan of plans) all.push(await strayed(new RowReader(connection), plan));
-    return all.filter(({ updates }) => updates.length > 0);
-  };
-  const corrections = await findStrayed();
-  if (corrections.length === 0) return [];
+  const corrections: Writes[] = [];
+  for (const plan of plans) {
+    const writes = await strayed(connection, plan);
+    // Writing a stamp again would only get another.
+    if (stuckIn(plan, writes).some(({ isStamp }) => !isStamp)) corrections.push(writes);
+  }
   await write(connection, corrections, notes);
-  return (await findStrayed()).flatMap(({ kept, updates }) =>
-    kept.layout.columns.filter((_, i) => updates.some(({ cells, wanted }) => cells[i] !== wanted[i]))
-      .map(({ before }) => ({ table: kept.table.name, column: before! }))
-  );
+  const stuck: Stuck[] = [];
+  for (const plan of plans) stuck.push(...stuckIn(plan, await strayed(connection, plan)));
+  return stuck;
 }

@@ -315,3 +315,41 @@ test("the exported script puts the rows back in psql", async () => {
   cluster().psql(e.name, `SET ROLE ${e.role};\n${[...exportSql(copy)].join("\n")}`);
   assert.deepEqual([await e.dump(), e.schema()], [rows, schema]);
 });
+
+test("what helper functions, variables, views and dynamic SQL compute needs one confirmation too", async () => {
+  await using e = await openEngine(`
+    CREATE TABLE bill (id serial PRIMARY KEY, status text, slug text, paid timestamptz, seen timestamptz, token uuid);
+    CREATE TABLE log (id serial PRIMARY KEY, at timestamptz DEFAULT now(), what text, data jsonb);
+    CREATE TABLE raw (id serial PRIMARY KEY, what text); CREATE VIEW bills AS SELECT status FROM bill;
+    CREATE FUNCTION slugify(text) RETURNS text LANGUAGE plpgsql AS 'BEGIN RETURN upper($1); END';
+    CREATE FUNCTION utc_now() RETURNS timestamptz STABLE RETURN now();
+    CREATE FUNCTION note(op text, content jsonb) RETURNS void LANGUAGE plpgsql AS
+      'BEGIN INSERT INTO log (what, data) VALUES (op, content); END';
+    ${
+    trigger(
+      "fill",
+      "BEFORE INSERT OR UPDATE ON bill",
+      `DECLARE t timestamptz := utc_now(); BEGIN NEW.slug = slugify(NEW.status);
+      IF NEW.status = 'paid' THEN NEW.paid := t; SELECT gen_random_uuid() INTO NEW.token; END IF; RETURN NEW; END;`,
+    )
+  }
+    ${
+    trigger(
+      "audit",
+      "AFTER INSERT OR UPDATE ON bill",
+      `PERFORM note(TG_OP, to_jsonb(NEW));
+      EXECUTE 'INSERT INTO raw (what) VALUES ($1)' USING TG_OP; RETURN NULL;`,
+    )
+  }`);
+  const computed = ({ manifest }, table) =>
+    manifest.tables.find(({ after }) => after === table).columns.filter((column) => column.computed).map(({ after }) =>
+      after
+    );
+  await e.change("INSERT INTO bills VALUES ('open')");
+  const paid = await e.change("UPDATE bill SET status = 'paid'");
+  assert.deepEqual([computed(paid, "bill"), computed(paid, "log")], [["paid", "token"], ["id", "at", "data"]]);
+  assert.deepEqual([paid.irreversible, paid.warnings], [undefined, []]);
+  // A stamp that the trigger sets only sometimes goes back like any other cell.
+  await e.change(paid.copy);
+  assert.deepEqual(await e.sql("SELECT status, slug, paid, token FROM bill"), [["open", "OPEN", null, null]]);
+});

@@ -129,3 +129,25 @@ test("row-level security gives one tenant's rows, to reads, changes and undo ali
   refused(await e.restore(copy), "undo_conflict");
   assert.deepEqual(await e.sql("SELECT count(*) FROM o WHERE id = 14"), [[1]]);
 });
+
+test("no trigger or cascade copies, quotes or overwrites a hidden column", async () => {
+  await using db = await freshDatabase(
+    `${SHOP} ALTER TABLE o ADD buyer int REFERENCES u ON DELETE SET NULL; UPDATE o SET buyer = 2;
+    ${
+      trigger(
+        "tell",
+        "BEFORE UPDATE ON u",
+        "IF NEW.credit < 0 THEN RAISE '%', OLD.email; END IF; NEW.name := OLD.email; RETURN NEW;",
+      )
+    }
+    ${GRANT_ALL}`,
+    { owner: false },
+  );
+  const access = { scopes: ALL, hide: ["u.email", "o.buyer"] };
+  await db.sql(sqlIn(await complaint(db.url, access)));
+  await using database = await open(db.url, access);
+  const e = drive(database, access);
+  refused(await e.rehearse("UPDATE u SET credit = 1 WHERE id = 1"), "not_permitted");
+  refused(await e.rehearse("UPDATE u SET credit = -1 WHERE id = 1"), "sql_error", /^[^@]*$/);
+  refused(await e.rehearse("DELETE FROM u WHERE id = 2"), "not_permitted");
+});

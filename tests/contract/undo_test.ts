@@ -1,0 +1,137 @@
+import assert from "node:assert/strict";
+import * as fc from "fast-check";
+import { contract, WITH_SCHEMA } from "../support/world.ts";
+import { batch, counts, trigger } from "./dialect.ts";
+
+contract("an undo is listed, runs once, and can itself be undone; a dropped table comes back whole", {
+  sql: "CREATE INDEX by_name ON o (name);",
+}, async (world) => {
+  const agent = await world.agent(WITH_SCHEMA);
+  const start = await world.dump();
+  const dropped = await world.confirmed(agent, "drop_table", { table: "o" });
+  assert.deepEqual([dropped.rows_lost, dropped.effect.dropped], [3, [{ type: "index", name: "by_name" }]]);
+  const without = await world.dump();
+  assert.equal((await agent.ok("list_changes")).changes[0].undo_id, dropped.undo_id);
+  const undone = await world.confirmed(agent, "undo", { undo_id: dropped.undo_id });
+  assert.deepEqual(await world.dump(), start);
+  assert.ok((await agent.call("undo", { undo_id: dropped.undo_id })).code !== "confirmation_required");
+  const redone = await world.confirmed(agent, "undo", { undo_id: undone.undo_id });
+  assert.deepEqual(await world.dump(), without);
+  await world.output("restore", redone.undo_id);
+  assert.deepEqual(await world.dump(), start);
+});
+
+contract(
+  "an undo puts back only the cells that the change altered, and names one that has changed since",
+  async (world) => {
+    const agent = await world.agent();
+    const { undo_id } = await world.confirmed(agent, "update_rows", {
+      table: "u",
+      set: { name: "Bob" },
+      where: "id > 1",
+    });
+    await world.exec("UPDATE u SET email = 'b@x.test' WHERE id = 2; UPDATE u SET name = 'Rob' WHERE id = 3");
+    await world.unchanged(() => agent.refused("undo_conflict", "undo", { undo_id }, /u 3 \(id\).*"name"/));
+    await world.exec("UPDATE u SET name = 'Bob' WHERE id = 3");
+    await world.confirmed(agent, "undo", { undo_id });
+    assert.deepEqual(await agent.rows("SELECT name, email FROM u WHERE id > 1 ORDER BY id"), [["Bo", "b@x.test"], [
+      "Cy",
+      null,
+    ]]);
+  },
+);
+
+contract("an undo gives no row to a stranger, and takes no later row with it", async (world) => {
+  const agent = await world.agent();
+  const { undo_id } = await world.confirmed(agent, "delete_rows", { table: "o", where: "uid = 1" });
+  await world.exec("DELETE FROM u WHERE id = 1");
+  await world.unchanged(() => agent.refused("undo_conflict", "undo", { undo_id }, /u 1 .* is gone/));
+  await world.exec("INSERT INTO u VALUES (1, 'Zed', 'z@x.test')");
+  await world.unchanged(() => agent.refused("undo_conflict", "undo", { undo_id }, /u 1 .*stranger/));
+  await world.exec("UPDATE u SET name = 'Ada' WHERE id = 1");
+  await world.output("restore", undo_id);
+
+  const added = await agent.ok("insert_row", { table: "u", data: { id: 7 } });
+  await world.exec("INSERT INTO o VALUES (20, 7, 'later')");
+  await world.unchanged(() =>
+    agent.refused("undo_conflict", "undo", { undo_id: added.undo_id }, /1 later rows of "o"/)
+  );
+});
+
+contract("what a trigger did is undone once, not twice", (engine) => ({
+  sql: `CREATE TABLE tally (id integer PRIMARY KEY, n integer); INSERT INTO tally VALUES (1, 3);
+    ${trigger(engine, "up", "INSERT ON o", "UPDATE tally SET n = n + 1")}
+    ${trigger(engine, "down", "DELETE ON o", "UPDATE tally SET n = n - 1")}`,
+}), async (world) => {
+  const agent = await world.agent();
+  await world.unchanged(async () => {
+    const done = await world.confirmed(agent, "delete_rows", { table: "u", where: "id = 1" });
+    assert.deepEqual(counts(done), { u: [1, 0, 0], o: [2, 0, 0], tally: [0, 1, 0] });
+    await world.confirmed(agent, "undo", { undo_id: done.undo_id });
+  });
+});
+
+const TABLES = ["a", "b", "c"];
+const action = fc.constantFrom("CASCADE", "CASCADE", "SET NULL", "NO ACTION");
+const link = fc.record({ parent: fc.nat(2), onDelete: action, onUpdate: action });
+const step = fc.record({ table: fc.constantFrom(...TABLES), kind: fc.nat(4), n: fc.integer({ min: 1, max: 4 }) });
+
+/** Each table refers to itself or to an earlier one. `tag` never changes, so it tells which row is which. */
+function schemaOf(links) {
+  return links.map(({ parent, onDelete, onUpdate }, i) => `
+    CREATE TABLE ${TABLES[i]} (id integer PRIMARY KEY, tag text, v integer,
+      ref integer REFERENCES ${TABLES[parent % (i + 1)]} (id) ON DELETE ${onDelete} ON UPDATE ${onUpdate},
+      twice integer GENERATED ALWAYS AS (v * 2) STORED);
+    INSERT INTO ${
+    TABLES[i]
+  } (id, tag, v, ref) VALUES (1, 't1', 1, NULL), (2, 't2', NULL, 1), (3, 't3', 3, 2), (4, 't4', 4, 2);`).join("");
+}
+
+function statementOf({ table, kind, n }, i) {
+  return [
+    `DELETE FROM ${table} WHERE id = ${n}`,
+    `UPDATE ${table} SET v = coalesce(v, 0) + 1 WHERE id >= ${n}`,
+    `UPDATE ${table} SET id = ${10 + i} WHERE id = ${n}`,
+    `UPDATE ${table} SET ref = NULL WHERE id <= ${n}`,
+    `INSERT INTO ${table} (id, tag, v) VALUES (${20 + i}, 'new${i}', ${n})`,
+  ][kind];
+}
+
+contract(
+  "property: the effect is the difference between two readings, and the undo gives back the first",
+  async (world) => {
+    const agent = await world.agent();
+    const read = async (table) =>
+      new Map((await agent.rows(`SELECT tag, * FROM ${table}`)).map((row) => [row[0], `${row}`]));
+    let committed = 0;
+    const cases = fc.tuple(fc.tuple(link, link, link), fc.array(step, { minLength: 1, maxLength: 5 }));
+    const holds = fc.asyncProperty(cases, async ([links, steps]) => {
+      await world.exec(
+        `${TABLES.toReversed().map((table) => `DROP TABLE IF EXISTS ${table};`).join("")} ${schemaOf(links)}`,
+      );
+      await world.unchanged(async () => {
+        const before = await Promise.all(TABLES.map(read));
+        const args = batch(...steps.map(statementOf));
+        const asked = await agent.call("apply_changes", args);
+        if (asked.code !== "confirmation_required") return assert.match(asked.text, /^nothing_matched|FOREIGN KEY/);
+        await world.approve(asked);
+        const done = await agent.ok("apply_changes", { ...args, action_attestation_id: asked.attestation });
+        const differences = (await Promise.all(TABLES.map(read))).map((now, i) => {
+          const was = before[i];
+          const count = (rows, test) => [...rows.keys()].filter(test).length;
+          const updated = count(was, (tag) => now.has(tag) && now.get(tag) !== was.get(tag));
+          return [TABLES[i], [count(was, (tag) => !now.has(tag)), updated, count(now, (tag) => !was.has(tag))]];
+        });
+        assert.deepEqual(counts(done), Object.fromEntries(differences.filter(([, three]) => three.some(Boolean))));
+        await world.confirmed(agent, "undo", { undo_id: done.undo_id });
+        committed++;
+      });
+    });
+    await fc.assert(holds, {
+      seed: Number(Deno.env.get("SEED") ?? 1),
+      numRuns: Number(Deno.env.get("RUNS") ?? 20),
+      endOnFailure: true,
+    });
+    assert.ok(committed >= 10);
+  },
+);
