@@ -1,5 +1,4 @@
-/** The query that takes the schema apart into clauses, each with the SQL that makes it and the SQL that removes it. */
-import { USER_SCHEMA } from "../catalog.ts";
+/** The query that takes the relations `$1` apart into clauses, each with the SQL that makes it and that removes it. */
 
 export interface Clause {
   /** A clause depends only on those of a lower rank. */
@@ -20,7 +19,7 @@ const RELATIONS = `
   SELECT c.oid, c.oid::text AS id, format('%I.%I', n.nspname, c.relname) AS sql, c.relkind, c.relispartition, c.relacl,
     c.relowner, c.reloptions, c.relpersistence, c.relreplident, c.relrowsecurity, c.relforcerowsecurity, c.relpartbound
   FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-  WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND ${USER_SCHEMA}`;
+  WHERE c.oid = ANY ($1::oid[])`;
 
 const COLUMNS = `
   SELECT r.id, r.oid, r.sql, a.attnum, a.attname, a.attnotnull, a.attidentity, a.attgenerated, a.attacl,

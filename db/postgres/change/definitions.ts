@@ -1,6 +1,6 @@
 /** The schema as definitions, and the difference between two of them. */
 import type { SchemaChange } from "../../change/manifest.ts";
-import type { Catalog } from "../catalog.ts";
+import type { Catalog, Relation } from "../catalog.ts";
 import type { Connection } from "../connection.ts";
 import { type Clause, type ClauseRow, CLAUSES } from "./clauses.ts";
 
@@ -33,13 +33,18 @@ export function signatureOf({ sql, columns, clauses }: Definition): string {
   );
 }
 
-export async function readDefinitions(connection: Connection, catalog: Catalog): Promise<Definition[]> {
+export async function readDefinitions(
+  connection: Connection,
+  catalog: Catalog,
+  relations: Relation[] = catalog.relations,
+): Promise<Definition[]> {
   const definitions = new Map<string, Definition>();
-  for (const { oid, root, kind, name, sql, columns } of await catalog.tables(catalog.relations)) {
+  const oids = `{${relations.map(({ oid }) => oid)}}`;
+  for (const { oid, root, kind, name, sql, columns } of await catalog.tables(relations)) {
     const own = kind === "table" && root === oid ? columns.map(({ name, definition }) => ({ name, definition })) : [];
     definitions.set(`${oid}`, { id: `${oid}`, type: kind, name, host: oid, sql, columns: own, clauses: [] });
   }
-  for (const { id, type, name, host, ...clause } of await connection.records<ClauseRow>(CLAUSES)) {
+  for (const { id, type, name, host, ...clause } of await connection.records<ClauseRow>(CLAUSES, oids)) {
     const { name: table, sql } = catalog.get(host)!;
     if (!definitions.has(id)) {
       definitions.set(id, { id, type: type!, name: name!, table, host, sql, columns: [], clauses: [] });

@@ -3,7 +3,7 @@
  * The second, once the rows are back, makes their constraints, indexes, views and triggers, and checks the result.
  */
 import { conflict } from "../../change/likeness.ts";
-import { Catalog } from "../catalog.ts";
+import { Catalog, type Relation } from "../catalog.ts";
 import type { Connection } from "../connection.ts";
 import { quoteName } from "../sql_text.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
@@ -12,9 +12,15 @@ import type { KeptLayout } from "./layout.ts";
 
 const byLabel = (all: Definition[]): Map<string, Definition> => new Map(all.map((item) => [labelOf(item), item]));
 
+/** The tables and views that bear a name which the change has to do with. */
+function namedBy(changes: Redefinition[], { relations }: Catalog): Relation[] {
+  const names = new Set(changes.flatMap(({ before, after }) => [before?.sql, after?.sql]));
+  return relations.filter(({ sql }) => names.has(sql));
+}
+
 export async function checkSchema({ connection, catalog }: VisibleSchema, changes: Redefinition[]): Promise<void> {
   if (changes.length === 0) return;
-  const now = byLabel(await readDefinitions(connection, catalog));
+  const now = byLabel(await readDefinitions(connection, catalog, namedBy(changes, catalog)));
   const freed = new Set(changes.flatMap(({ after }) => after ? labelOf(after) : []));
   for (const { before, after } of changes) {
     const found = after && now.get(labelOf(after));
@@ -64,6 +70,8 @@ export class SchemaUndo {
   readonly #wanted: Definition[];
   /** What has no part in the change, and must outlive the undo. */
   #bystanders: Definition[] = [];
+  /** The tables and views concerned, also while they bear spare names. */
+  readonly #hosts = new Set<number>();
 
   constructor(
     private readonly connection: Connection,
@@ -118,7 +126,9 @@ export class SchemaUndo {
   }
 
   async #read(): Promise<Definition[]> {
-    return readDefinitions(this.connection, await Catalog.load(this.connection));
+    const catalog = await Catalog.load(this.connection);
+    for (const { oid } of namedBy(this.changes, catalog)) this.#hosts.add(oid);
+    return readDefinitions(this.connection, catalog, catalog.relations.filter(({ oid }) => this.#hosts.has(oid)));
   }
 
   #removeUnwanted(definitions: Definition[]): Promise<void> {
