@@ -13,11 +13,12 @@ function load(world, text, overrides) {
 }
 
 test("a config works as editors save it, and its paths resolve beside it", BARE, async (world) => {
-  const text = "# mine\ndatabase: data.db  \nhide:\nlimits:\n  max_rows: 5\napp_name: the vendor's key\n";
+  const text =
+    "# mine\ndatabase: data.db  \nhide:\nlimits:\n  max_rows: 5\napp_name: the vendor's key\nprivate_key_path: a\npublic_key_path: b\nintrospection_url: c\nscopes: [{name: db:read}]\n";
   const clean = await load(world, text);
-  assert.deepEqual([clean.database, clean.limits.max_rows, clean.account], [world.database, 5, undefined]);
+  assert.deepEqual([clean.sources[0].database, clean.limits.max_rows, clean.account], [world.database, 5, undefined]);
   assert.deepEqual(await load(world, `\uFEFF---\n${text}\n\n`.replaceAll("\n", "\r\n")), clean);
-  assert.equal((await load(world, "# nothing\n")).database, `${world.folder}/demo.db`);
+  assert.equal((await load(world, "# nothing\n")).sources[0].database, `${world.folder}/demo.db`);
 });
 
 test("a config that cannot be meant is refused with its cause", BARE, async (world) => {
@@ -31,6 +32,16 @@ test("a config that cannot be meant is refused with its cause", BARE, async (wor
       ["hide: secret", /hide must be a list/],
       ["hide: [a]\nhide: [b]", /duplicated.*line 2/],
       ["- database", /key: value/],
+      ["```yaml\ndatabase: a.db\n```", /code fence.*line 1: ```yaml/],
+      ["port: 1\ndatabase:\u00a0a.db\nhide: []", /line 2: database:<no-break space>a.db/],
+      ["database:\u00a0a.db", /database:<no-break space>a.db/],
+      ["database: 'postgres://a:hush@b/c", /^(?!.*hush).*not valid YAML/s],
+      ["database: mysql://a:hush@b/c", /^(?!.*hush).*SQLite path or a postgres/s],
+      ["scopes: [db:root]", /must be one of db:read/],
+      ["sources: {a: {database: a.db, onyl: [x]}}", /Did you mean "sources.a.only"/],
+      ["{database: a.db, sources: {a: {database: a.db}}}", /takes no `database`/],
+      ["{approvers: [ana], approvals: 2}", /more than there are approvers/],
+      ["http: {url: 'http://db.example.com'}", /http.url must be an https URL/],
       ["d\0a\0", /not UTF-8/],
       ["#".repeat(1_000_001), /over 1 MB/],
       ["app_id: app_1", /paste your AgentAdmit API key/],

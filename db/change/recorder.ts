@@ -23,7 +23,9 @@ const ifAny = <T>(items: T[]): T[] | undefined => items.length > 0 ? items : und
 function effectOf({ tables, schema }: Manifest, { uncounted, broken }: Findings): Effect {
   const gone = new Set(schema.filter(({ type, after }) => type === "table" && !after).map(({ before }) => before));
   return {
-    tables: tables.filter((table) => table.deleted + table.updated + table.inserted > 0 || gone.has(nameOf(table)))
+    tables: tables.filter((table) =>
+      table.deleted + table.updated + table.inserted > 0 || (!table.after && gone.has(table.before))
+    )
       .map((table) => ({
         table: nameOf(table),
         deleted: table.deleted,

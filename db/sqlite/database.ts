@@ -1,7 +1,7 @@
 import type * as db from "../database.ts";
 import type { ChangeJob, Job, JobHooks } from "./job.ts";
 
-/** Runs a job in a worker process or, for the owner's commands, in this one. */
+/** Runs a job in a worker process or, for the owner's commands, in this one. If a hook throws, it rolls back. */
 export type Runner = (job: Job, signal: AbortSignal, hooks: JobHooks) => Promise<db.Answer<unknown>>;
 
 function unwanted(): never {
@@ -54,7 +54,7 @@ export class SqliteDatabase implements db.Database {
     return this.#run({ op: "apply", manifest: copy.manifest, access }, signal, hooks, { reverse: copy });
   }
 
-  #run<T>(
+  async #run<T>(
     job: Job,
     signal: AbortSignal,
     hooks: Partial<db.CommitHooks> = {},
@@ -62,10 +62,19 @@ export class SqliteDatabase implements db.Database {
   ): Promise<db.Answer<T>> {
     const parts = change && "reverse" in change ? change.reverse.parts()[Symbol.iterator]() : undefined;
     const { keep = unwanted, intend = unwanted } = hooks;
-    const nextPart = (): string | undefined => parts?.next().value;
-    return this.runner({ ...job, keep: hooks.keep && true }, signal, { keep, intend, nextPart }) as Promise<
-      db.Answer<T>
-    >;
+    let thrown: { error: unknown } | undefined;
+    const watched = <A extends unknown[], R>(hook: (...args: A) => R) => (...args: A): R => {
+      try {
+        return hook(...args);
+      } catch (error) {
+        thrown ??= { error };
+        throw error;
+      }
+    };
+    const own = { keep: watched(keep), intend: watched(intend), nextPart: watched(() => parts?.next().value) };
+    const answer = await this.runner({ ...job, keep: hooks.keep && true }, signal, own);
+    if (thrown) throw thrown.error;
+    return answer as db.Answer<T>;
   }
 }
 

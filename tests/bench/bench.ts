@@ -1,10 +1,13 @@
 // `deno task bench [PART...]` prints the figures in docs/performance.md. It reads /proc, so it needs Linux.
+import { changesAtScale, insertAtScale, manyTables } from "./changes.ts";
 import { comparePeers } from "./peers.ts";
-import { auditAtScale, deadline, deleteAtScale, listAtScale, longRun } from "./scale.ts";
+import { auditAtScale, deadline, listAtScale, longRun } from "./scale.ts";
 
 const PARTS = {
   peers: comparePeers,
-  delete: deleteAtScale,
+  changes: changesAtScale,
+  insert: insertAtScale,
+  tables: manyTables,
   audit: auditAtScale,
   calls: longRun,
   list: listAtScale,

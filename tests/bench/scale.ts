@@ -1,31 +1,10 @@
 // This server alone, at the sizes that it is meant to hold up at.
+import { hash } from "node:crypto";
 import { Store } from "../../auth/store/store.ts";
-import { ENV, PROGRAM } from "../support/process.ts";
+import { post } from "../support/passkey.ts";
+import { ENV, PROGRAM, startTask } from "../support/process.ts";
 import { ENDLESS } from "../support/world.ts";
 import { median, peak, pointQuery, prepare, pssOf, round, rowsSql, start, timed } from "./subject.ts";
-
-export async function deleteAtScale() {
-  const table = {};
-  for (const count of [100_000, 1_000_000]) {
-    await using world = await prepare(rowsSql(count));
-    await using server = await start(world.asTask);
-    const [pids, args] = [await server.pids(), { table: "t", where: "id > 0" }];
-    const row = table[`${count} rows`] = {};
-    let reply;
-    const megabytes = await peak(() => pssOf(pids), async () => {
-      [row["rehearsal ms"], reply] = await timed(() => server.call("delete_rows", args));
-      await world.approve({ link: /http\S+/.exec(reply.text)[0] });
-      const [, action_attestation_id] = /id="(.+)"/.exec(reply.text);
-      [row["retry ms"], reply] = await timed(() => server.call("delete_rows", { ...args, action_attestation_id }));
-    });
-    [row["restore ms"]] = await timed(() => world.output("restore", JSON.parse(reply.text).undo_id));
-    if (world.column("SELECT count(*) FROM t")[0] !== count) throw new Error("The rows did not come back.");
-    [row["bare DELETE ms"]] = await timed(() => world.exec("DELETE FROM t WHERE id > 0"));
-    Object.assign(row, { "retry / bare": row["retry ms"] / row["bare DELETE ms"], "peak MB": megabytes });
-    for (const name in row) row[name] = round(row[name]);
-  }
-  console.table(table);
-}
 
 export async function auditAtScale() {
   await using small = await prepare(rowsSql(1000));
@@ -43,13 +22,30 @@ export async function auditAtScale() {
   const [short, long] = [0, 1].map((i) => round(median(times.map((pair) => pair[i]))));
   console.log(`A call: ${short} ms on a new chain, ${long} ms after a million records`);
 
+  const [hashing] = await timed(() => {
+    for (const page of store.audit.pages()) for (const line of page) hash("sha256", line);
+  });
+  console.log(`Reading and hashing each record, and no more: ${round(hashing / 1000)} s`);
+  await using owner = await startTask(["console", "--config", large.configFile]);
+  const headers = { authorization: `Bearer ${(await post(`${owner.link}/open`)).text}` };
+  for (const filter of [{}, { agent: "nobody", table: "t" }]) {
+    const [time] = await timed(() => post(`${owner.link}/view`, filter, headers));
+    console.log(
+      `The console's first page${filter.agent ? ", with filters that match nothing" : ""}: ${round(time)} ms`,
+    );
+  }
+  await owner[Symbol.asyncDispose]();
   const file = `${large.folder}/export.jsonl`;
   for (const [words, output] of [[["export"], file], [["verify"], "/dev/null"], [["verify", file], "/dev/null"]]) {
     const program = [PROGRAM.executable, "run", "--allow-all", PROGRAM.entry, "audit", ...words, "--dir", large.folder];
     const child = new Deno.Command("sh", { args: ["-c", 'exec "$@" > "$0"', output, ...program], env: ENV }).spawn();
     const [time, megabytes] = await timed(() => peak(() => pssOf([child.pid]), () => child.status));
     if (!(await child.status).success) throw new Error(`audit ${words[0]} failed.`);
-    console.log(`audit ${words[0]}${words[1] ? " FILE" : ""}: ${round(time / 1000)} s, peak ${round(megabytes)} MB`);
+    console.log(
+      `audit ${words[0]}${words[1] ? " FILE" : ""}: ${round(time / 1000)} s (${round(time / hashing)}x hashing), peak ${
+        round(megabytes)
+      } MB`,
+    );
   }
 }
 

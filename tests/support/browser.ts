@@ -13,7 +13,7 @@ export class Human {
   faults = [];
 
   /** Each has a browser profile and an authenticator of their own. */
-  static async arrive(browser) {
+  static async arrive(browser, authenticator = {}) {
     const human = new Human();
     const page = human.page = await browser.newPage({ viewport: { width: 900, height: 500 } });
     page.on("pageerror", (error) => human.faults.push(error.message));
@@ -28,6 +28,7 @@ export class Human {
         hasResidentKey: true,
         hasUserVerification: true,
         isUserVerified: true,
+        ...authenticator,
       },
     });
     human.setVerified = (isUserVerified) =>
@@ -55,7 +56,9 @@ export class Human {
   async grant(agent) {
     const { link, token } = await agent.refused("authorization_required", "list_tables");
     await this.page.goto(link);
-    for (const scope of ["db:write", "db:delete"]) await this.page.getByLabel(scope, { exact: true }).check();
+    for (const scope of ["db:write", "db:delete", "db:schema"]) {
+      await this.page.getByLabel(scope, { exact: true }).check();
+    }
     await this.shoot("grant");
     await this.press("Approve");
     await this.sees("Access granted");
@@ -87,7 +90,7 @@ export function browserTest(name, options, body) {
     const args = ["--disable-background-networking", "--disable-component-update", "--disable-sync"];
     await using world = await World.create({ ...options, prepared: false });
     const browser = world.adopt(await chromium.launch({ executablePath, args }), (browser) => browser.close());
-    const human = await Human.arrive(browser);
+    const human = await Human.arrive(browser, options.authenticator);
     await human.enrol(world);
     await body(world, human, browser);
     if (human.faults.length > 0) throw new Error(human.faults.join("\n"));

@@ -85,6 +85,8 @@ export class ChangeLog {
     if (table.kind === "view") return;
     this.#byName.get(fold(table.name))?.log?.unwatch();
     if (!holdsRows(table)) return void this.uncounted.set(table.name, storageOf(table) as "index" | "opaque");
+    // A schema reads columns when first asked, and `follow` will need them as they are now.
+    this.#schema.columns(table);
     const tracked = this.track(table);
     tracked.direct = true;
     if (losesValues) tracked.log?.copyAll();
@@ -135,7 +137,8 @@ export class ChangeLog {
       this.#all.flatMap(({ name, log }) => log && name === undefined ? [[fold(log.shape.table.name), log]] : []),
     );
     const comparing = (tracked: Tracked, rebuilt: boolean = false): Comparison => ({
-      ...{ connection, before, after, countsRewrites },
+      connection,
+      countsRewrites,
       computed: (column) => {
         const kinds = this.#computed.kindsOf(tracked, fold(column));
         return rebuilt && kinds.length > 0 ? ["inserted", "updated"] : kinds;

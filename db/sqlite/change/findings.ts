@@ -42,7 +42,8 @@ export class Baseline {
   /** Call this before the schema first changes, and again with each table that is about to be dropped. */
   beforeSchemaChange(dropped?: Table): void {
     const { connection, schema } = this.visible;
-    this.worked ??= working(connection, schema);
+    // A schema reads its foreign keys when first asked, which has to be before they change.
+    this.worked ??= schema.foreignKeys && working(connection, schema);
     if (dropped?.kind !== "virtual" || schema.find(dropped.name)?.sql !== dropped.sql) return;
     if (moduleOf(dropped) === "fts5") this.settings[dropped.name] = settingsOf(connection, dropped);
     else if (wordsOf(dropped.sql).includes("languageid") || schema.find(`${dropped.name}_stat`)) {

@@ -1,6 +1,6 @@
 import { forbidden } from "../../rejection.ts";
 import type { Connection } from "../connection.ts";
-import { isWithoutRowid, moduleOf, type Schema, type Table } from "../schema.ts";
+import { type Column, isWithoutRowid, moduleOf, type Schema, type Table } from "../schema.ts";
 import { fold, quoteName } from "../sql_text.ts";
 
 /** What it takes to copy a table's rows exactly and find each of them again. */
@@ -14,6 +14,7 @@ export interface Shape {
   implicit: boolean;
   /** The declared key, or else the row id. */
   key: string[];
+  declared: Column[];
 }
 
 export const inMain = (table: string): string => `main.${quoteName(table)}`;
@@ -26,6 +27,7 @@ export function shapeOf(connection: Connection, schema: Schema, table: Table): S
     table,
     columns: [...leading, ...stored.filter((name) => !leading.includes(name))],
     locator,
+    declared: all,
     implicit: !stored.includes(leading[0]!),
     key: declared.length > 0 ? declared : leading,
   });

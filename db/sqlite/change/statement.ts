@@ -9,7 +9,7 @@ import type { Judge } from "../connection.ts";
 import { isInternal } from "../hidden.ts";
 import { guardReads, OUT_OF_REACH, readJudge } from "../read_guard.ts";
 import { storageOf, type Table } from "../schema.ts";
-import { type AgentSql, fold, parsePredicate, parseStatement, plainWords, quoteName } from "../sql_text.ts";
+import { type AgentSql, fold, parsePredicate, parseStatement, plainWords, quoteName, unquote } from "../sql_text.ts";
 import { IS_STORAGE, type VisibleSchema } from "../visible_schema.ts";
 import { inMain } from "./shape.ts";
 import { WRITES, type WriteSet, writeSetOf } from "./write_set.ts";
@@ -46,15 +46,28 @@ function rowsJudge(visible: VisibleSchema, sql: AgentSql): Judge {
   const { hidden, schema } = visible;
   const reads = readJudge(visible, sql);
   const keys = hidden.any && !hidden.appearsIn(sql.text) ? schema.foreignKeys : [];
-  const isKeyCheck = (table: string): boolean => keys.some((key) => key.table === table || key.parent === table);
+  const isKeyCheck = (table: string, column: string | null): boolean =>
+    keys.some((key) =>
+      (key.table === table && (!column || key.columns.includes(column))) ||
+      (key.parent === table && (!column || key.parentColumns.includes(column)))
+    );
   return (operation) => {
     const { action, subject, database, via } = operation;
     if (database === "temp") return ONLY_CHANGES;
-    if (action === constants.SQLITE_READ && via === null && isKeyCheck(subject)) return undefined;
+    if (action === constants.SQLITE_READ && via === null && isKeyCheck(subject, operation.detail)) return undefined;
     if (!WRITES.includes(action)) return reads(operation);
     if (hidden.hasTable(subject) && sql.names.has(fold(subject))) return OUT_OF_REACH;
     return isInternal(subject) || schema.find(subject)?.owner ? IS_STORAGE : undefined;
   };
+}
+
+/** The names after `* FROM` and after a bare `IN`, which is where a table is read without naming its columns. */
+function tablesReadWhole(words: Words): string[] {
+  return words.flatMap((word, i) => {
+    if (!(word === "from" && words[i - 1] === "*") && !(word === "in" && words[i + 1] !== "(")) return [];
+    const [first = "", dot, second = ""] = words.slice(i + 1, i + 8).filter((next) => next !== "(");
+    return unquote(dot === "." ? second : first);
+  });
 }
 
 function compileRows(visible: VisibleSchema, sql: AgentSql, created: string[]): Compiled {
@@ -66,7 +79,7 @@ function compileRows(visible: VisibleSchema, sql: AgentSql, created: string[]): 
   const after = words.slice(words.indexOf(fold(target?.name ?? ""), words.indexOf("into")) + 1);
   const listed = after[0] === "(" ? after.slice(1, after.indexOf(")")) : undefined;
   // SQLite reports neither the columns that an INSERT fills, nor the reads of one that copies a table whole.
-  const copied = words.flatMap((word, i) => word === "*" && words[i + 1] === "from" ? words.slice(i + 2, i + 5) : []);
+  const copied = tablesReadWhole(words);
   if (
     hidden.hasColumnAmong(sql.names) || copied.some((name) => hidden.hasAnyOf(name) || (hidden.any && isInternal(name)))
   ) {

@@ -2,7 +2,7 @@
 import type { ColumnLayout, Layout, RowKind } from "../../change/manifest.ts";
 import type { Cell } from "../../change/parts.ts";
 import type { Connection } from "../connection.ts";
-import type { Column, Schema } from "../schema.ts";
+import type { Column } from "../schema.ts";
 import { fold, quoteName } from "../sql_text.ts";
 import { cellOf, identical, literalOf } from "./cells.ts";
 import { hasNoType, type RowSet, type TableDiff } from "./diff.ts";
@@ -11,8 +11,6 @@ import type { TableLog } from "./table_log.ts";
 
 export interface Comparison {
   connection: Connection;
-  before: Schema;
-  after: Schema;
   /** Whether a row that was written counts as updated even if its values are the same. */
   countsRewrites: boolean;
   /** The kinds of row in which a column of the table, by its name now, is computed when the change runs. */
@@ -32,16 +30,16 @@ function fillOf(connection: Connection, column: Column | undefined): Cell {
 
 /** `names` holds the name now of each column that the table had. Columns that it has gained follow those. */
 function frame(comparison: Comparison, was: Shape | undefined, names: (string | undefined)[], now: Shape | undefined) {
-  const { connection, before, after } = comparison;
-  const declared = (schema: Schema, shape: Shape | undefined, name: string | undefined): Column | undefined =>
-    shape && schema.columns(shape.table).find((column) => column.name === name);
+  const { connection } = comparison;
+  const declared = (shape: Shape | undefined, name: string | undefined): Column | undefined =>
+    shape?.declared.find((column) => column.name === name);
   const pairs: ColumnLayout[] = [
     ...(was?.columns ?? []).map((name, i) => ({ before: name, after: names[i] })),
     ...(now?.columns ?? []).filter((name) => !names.includes(name)).map((name) => ({ after: name })),
   ];
   const untyped: boolean[] = [];
   const columns = pairs.map((pair): ColumnLayout => {
-    const found = [declared(before, was, pair.before), declared(after, now, pair.after)];
+    const found = [declared(was, pair.before), declared(now, pair.after)];
     const implicit = !found.some(Boolean);
     const kinds = pair.after === undefined ? [] : comparison.computed(pair.after);
     untyped.push(found.some((column) => column && hasNoType(column.type)));

@@ -7,7 +7,6 @@ import { frame, type Opening, type Ready, unframe } from "./protocol.ts";
 
 interface Pending {
   settle(answer: Answer<unknown>): void;
-  fail(error: unknown): void;
   hooks?: JobHooks;
   committing?: boolean;
 }
@@ -61,8 +60,8 @@ export class SupervisorClient implements AsyncDisposable {
 
   #request(id: number, line: string, hooks?: JobHooks): Promise<Answer<unknown>> {
     if (this.#gone) return Promise.resolve(GONE);
-    return new Promise((settle, fail) => {
-      this.#pending.set(id, { settle, fail, hooks });
+    return new Promise((settle) => {
+      this.#pending.set(id, { settle, hooks });
       this.#supervisor.send(line);
     });
   }
@@ -82,8 +81,9 @@ export class SupervisorClient implements AsyncDisposable {
       if (hooks && verb === "need") return this.#supervisor.send(frame(message, "part", hooks.nextPart()));
       hooks?.intend(JSON.parse(body));
       pending.committing = hooks !== undefined;
-    } catch (error) {
-      this.#pending.set(id, { settle: () => pending.fail(error), fail: pending.fail });
+    } catch {
+      // Whoever gave the hook hears of its error. With no hooks left, the job is told to roll back when it next asks.
+      pending.hooks = undefined;
     }
     if (verb !== "kept") this.#supervisor.send(frame(message, pending.committing ? "commit" : "rollback"));
   }

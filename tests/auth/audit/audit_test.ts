@@ -2,7 +2,8 @@
 import assert from "node:assert/strict";
 import { createHash } from "node:crypto";
 import { DatabaseSync } from "node:sqlite";
-import { task } from "../../support/process.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ROOT, run, task, until } from "../../support/process.ts";
 import { ALL, test, testBoth } from "../../support/world.ts";
 
 /** Written from docs/audit.md, and sharing no code with the program. */
@@ -43,6 +44,7 @@ const stateOf = (world) => new DatabaseSync(`${world.stateDir}/state.db`);
 
 testBoth("every step is one link of a chain that a stranger can check, and it holds no secret", async (world) => {
   const agent = await history(world);
+  assert.match(agent.token, /^(ddm_token|ag_at)_/);
   await agent.call("run_query", { sql: `SELECT '${agent.token}' -- ${"long ".repeat(50)}` });
   await agent.call("run_query", { sql: "SELECT '\ud800'" });
   const exported = await world.output("audit", "export");
@@ -71,7 +73,12 @@ testBoth("every step is one link of a chain that a stranger can check, and it ho
   for (const secret of [...secrets, "Ada", "x.test", "Zebediah", "Quentin"]) {
     assert.ok(!(exported + world.log).includes(secret), secret);
   }
-  for (const { name } of Deno.readDirSync(world.stateDir)) {
+  const files = [...Deno.readDirSync(world.stateDir)];
+  assert.ok(
+    files.some(({ name }) => Deno.readTextFileSync(`${world.stateDir}/${name}`).includes(digest)),
+    "nothing was searched",
+  );
+  for (const { name } of files) {
     assert.ok(!secrets.some((secret) => Deno.readTextFileSync(`${world.stateDir}/${name}`).includes(secret)));
     assert.equal(Deno.statSync(`${world.stateDir}/${name}`).mode & 0o077, 0);
   }
@@ -84,6 +91,7 @@ test("each kind of tampering is found, at its first bad record", async (world) =
   const edit = (i, change) => records.with(i, { ...records[i], ...change });
   const [grant, confirmation] = [at("grant"), at("confirmation")];
   const { proof } = records[confirmation];
+  const read = records.find(({ tool }) => tool === "run_query");
   for (
     const [index, why, forged] of [
       [3, /edited/, edit(3, { agent: "someone else" })],
@@ -104,6 +112,14 @@ test("each kind of tampering is found, at its first bad record", async (world) =
       [confirmation, /no unspent confirmation/, rechain(records.toSpliced(confirmation, 1))],
       [records.length, /no open intent/, rechain([...records, records.at(-1)])],
       [confirmation, /no signature/, rechain(edit(confirmation, { proof: undefined, authority: "hosted" }))],
+      [records.length, /scope is not the one/, rechain([...records, { ...read, tool: "insert_row" }])],
+      [records.length, /scope is not the one/, rechain([...records, { ...read, tool: "no_such_tool" }])],
+      [
+        records.length + 1,
+        /after its grant was revoked/,
+        rechain([...records, { ...read, event: "revocation" }, { ...read, v: 1 }]),
+      ],
+      [grant, /another person/, rechain(edit(grant, { by: "mallory" }))],
       [records.length, /used before/, rechain([...records, records[confirmation]])],
     ]
   ) {
@@ -137,6 +153,7 @@ test("`audit` filters by agent, tool, verdict and time, and prints hostile names
   assert.equal(await count("--agent", "Analyst", "--verdict", "refused"), 3);
   assert.equal(await count("--verdict", "allowed", "--since", "1h"), 3);
   assert.equal(await count("--until", "2020-01-01"), 0);
+  assert.equal(await count("--table", "O", "--verdict", "refused"), 2);
   assert.match(await world.output("audit", "--limit", "1"), /\\u\{1b\}\[2Jevil\\nline\\u\{202e\}/);
   assert.match((await world.command("audit", "--since", "teatime")).err, /is not a time/);
 });
@@ -145,6 +162,7 @@ testBoth("callers with no grant cannot grow the log without bound", async (world
   const stranger = await world.connect();
   for (let i = 0; i < 300; i++) await stranger.call("list_tables", { agentadmit_token: i % 2 ? `made up ${i}` : null });
   assert.equal(world.records().filter(({ event }) => event === "call").length, 100);
+  assert.match((await world.command("audit")).err, /200 calls with no grant/);
   await (await world.grant(stranger)).ok("list_tables");
   assert.equal(world.records().find(({ event }) => event === "grant").skipped, 201);
 });
@@ -180,9 +198,13 @@ test("when the disk is full, each call either is on record or does not run", asy
   let inserted = 0, reply;
   while ((reply = await full.call("insert_row", { table: "u", data: {} })).value) inserted++;
   assert.equal(reply.code, "audit_unavailable");
-  assert.doesNotMatch(
-    (await full.refused("audit_unavailable", "run_query", { sql: "SELECT name FROM u" })).text,
-    /Ada/,
+  // A read's record is smaller, so a few more may fit.
+  let read = 0;
+  while ((reply = await full.call("run_query", { sql: "SELECT name FROM u" })).value) read++;
+  assert.match(reply.text, /^audit_unavailable(?!.*Ada)/);
+  assert.equal(
+    world.records().filter(({ tool, verdict }) => tool === "run_query" && verdict === "allowed").length,
+    read,
   );
   assert.deepEqual(world.column("SELECT count(*) - 3 FROM u"), [inserted]);
   assert.equal(world.records().filter(({ event }) => event === "intent").length, inserted);
@@ -194,4 +216,63 @@ test("a state file from a newer release is refused, and left as it is", async (w
   const bytes = Deno.readFileSync(`${world.stateDir}/state.db`);
   assert.match((await world.command("audit")).err, /format version 99, from a newer release/);
   assert.deepEqual(Deno.readFileSync(`${world.stateDir}/state.db`), bytes);
+});
+
+test("a call that fits no scope of its grant fails the check", async (world) => {
+  await (await world.agent(["db:read"])).ok("list_tables");
+  const records = world.records();
+  const forged = rechain([...records, { ...records.at(-1), tool: "insert_row", scope: "db:write" }]);
+  assert.match((await verify(world, linesOf(forged))).err, /no grant covers/);
+});
+
+test(
+  "a call that is revoked while it runs returns nothing, so the chain stays true",
+  { authority: "hosted" },
+  async (world) => {
+    for (const [tool, args] of [["list_tables", {}], ["insert_row", { table: "u", data: {} }]]) {
+      const agent = await world.agent();
+      await agent.ok("list_tables");
+      const { grants } = agent.gate.setup.store;
+      using app = world.open();
+      app.exec("BEGIN EXCLUSIVE");
+      const verifies = world.service.sent("verify").length;
+      const reply = agent.refused("not_authorized", tool, args, /revoked/);
+      await until(() => world.service.sent("verify").length > verifies);
+      await sleep(200);
+      grants.revoke(grants.live()[0], "Revoked");
+      app.exec("ROLLBACK");
+      await reply;
+    }
+    assert.deepEqual(world.column("SELECT count(*) FROM u"), [3]);
+    assert.match(await world.output("audit", "verify"), /intact/);
+  },
+);
+
+test("a damaged record is named, and the rest is shown and goes on", async (world) => {
+  const agent = await history(world);
+  using state = stateOf(world);
+  state.exec(
+    `UPDATE audit SET record = '{"v":' WHERE seq IN (4, (SELECT max(seq) FROM audit)); UPDATE audit SET record = 'null' WHERE seq = 5`,
+  );
+  await agent.ok("list_tables");
+  assert.match(await world.output("audit"), /grant.*Record 4 is damaged.*Record 5 is damaged.*List the tables/s);
+  assert.match((await world.command("audit", "verify")).err, /Record 4 is bad/);
+});
+
+test("a state folder that cannot be written still verifies", {
+  skip: Deno.uid() !== 0 && "it changes user, which takes root",
+}, async (world) => {
+  await history(world);
+  await run("chmod", ["-R", "a=rX", world.folder]);
+  const bundle = `${world.folder}/main.js`;
+  await run(Deno.execPath(), ["bundle", "--config", `${ROOT}deno.json`, "--output", bundle, `${ROOT}main.ts`]);
+  const args = ["run", "--allow-all", "--no-config", bundle, "audit", "verify", "--dir", world.folder];
+  Deno.copyFileSync(Deno.execPath(), `${world.folder}/deno`);
+  const { out, err } = await run(`${world.folder}/deno`, args, {
+    uid: 65534,
+    gid: 65534,
+    cwd: "/",
+    env: { DENO_DIR: "/nonexistent", TMPDIR: "/tmp" },
+  });
+  assert.match(out, /intact/, err);
 });

@@ -212,3 +212,17 @@ hosted("a revocation that the service refuses is not reported as done", async (w
   assert.match(await world.output("grants"), new RegExp(connection));
   await agent.ok("list_tables");
 });
+
+hosted("an app that has not registered db:schema goes on with the scopes that it has", async (world) => {
+  world.service.tamper = (_path, body, answer) =>
+    body.allowed_scopes?.includes("db:schema") ? Response.json({ error: "unknown_scope" }, { status: 400 }) : answer();
+  await world.confirmed(await world.agent(), "delete_rows", KETTLE);
+  await world.output("register-scopes");
+  assert.deepEqual([...world.service.scopes.keys()], WITH_SCHEMA);
+});
+
+hosted("a one-time token that is refused is refused with the service's code", async (world) => {
+  const agent = await world.agent();
+  tamper(world, "exchange", () => Response.json({ error: "token_expired" }, { status: 400 }));
+  await agent.refused("not_authorized", "list_tables", {}, /token_expired/);
+});

@@ -63,7 +63,11 @@ test("a confirmed call and its retry count once against the call limit", async (
 
 test("a grant form that makes no sense is refused with the reason", async (world) => {
   const { link } = await invited(world);
-  for (const fault of [{ scopes: [] }, { scopes: ["root"] }, { duration: "10y" }, { ceiling: 0 }, { ceiling: "1.5" }]) {
+  for (
+    const fault of [{ scopes: [] }, { scopes: ["root"] }, { duration: "10y" }, { ceiling: 0 }, { ceiling: "1.5" }, {
+      ceiling: "2-3",
+    }]
+  ) {
     const { status, text } = await post(`${link}/options`, { ...FORM, ...fault });
     assert.equal(status, 400);
     assert.match(text, /^(Choose|The call limit)/);
@@ -97,6 +101,7 @@ test("with no passkey the agent is told to have the human run `enroll`, whose li
   await assert.rejects(new Passkey().enrol(enrolment.link.replace(/.$/, "x")), /404/);
   await world.passkey.enrol(enrolment.link);
   assert.equal((await enrolment.status).code, 0);
+  assert.match(await (await fetch(new URL(new URL(enrolment.link).pathname, link))).text(), /already used/);
   await world.passkey.approve(link, FORM);
   await agent.ok("list_tables");
 });

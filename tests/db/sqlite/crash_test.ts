@@ -3,9 +3,29 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { DatabaseSync } from "node:sqlite";
 import { descendants, isAlive, until } from "../../support/process.ts";
-import { test } from "../../support/world.ts";
+import { batch } from "../../support/changes.ts";
+import { test, WITH_SCHEMA } from "../../support/world.ts";
 
 const ADA = { table: "u", where: "id = 1" };
+
+/** Each takes Ada and her orders away. */
+const CALLS = {
+  "a delete": () => ["delete_rows", ADA],
+  "a batch": () => [
+    "apply_changes",
+    batch("ALTER TABLE secret ADD at", "UPDATE secret SET at = random()", "DELETE FROM u WHERE id = 1"),
+  ],
+  async "an undo"(world, agent) {
+    const { undo_id } = await world.confirmed(agent, "delete_rows", ADA);
+    return ["undo", { undo_id: (await world.confirmed(agent, "undo", { undo_id })).undo_id }];
+  },
+};
+const EVERY_PROCESS = ["gate", "keeper", "engine"];
+const CASES = [
+  ["a delete", ["gate"]],
+  ["a delete", ["engine"]],
+  ...Object.keys(CALLS).map((call) => [call, EVERY_PROCESS]),
+];
 
 /** Each is entered as the service spends the confirmation, and resolves once the call stands at its step. */
 const STEPS = {
@@ -13,7 +33,7 @@ const STEPS = {
   "before the change starts": async ({ app, state, answer }) => {
     app.exec("BEGIN IMMEDIATE");
     answer();
-    await until(() => state.prepare("SELECT 1 FROM confirmations WHERE status = 'spent'").get());
+    await until(() => state.prepare("SELECT 1 FROM confirmations WHERE status = 'spent' AND outcome ISNULL").get());
   },
   "with the change made but not on record": async (scene) => {
     await STEPS["before the change starts"](scene);
@@ -35,11 +55,12 @@ const STEPS = {
 };
 
 for (const [step, reach] of Object.entries(STEPS)) {
-  for (const victims of [["gate"], ["engine"], ["gate", "keeper", "engine"]]) {
-    test(`${victims.join(", ")} killed ${step}`, { authority: "hosted" }, async (world) => {
-      const agent = await world.grant(await world.spawn());
+  for (const [call, victims] of CASES) {
+    test(`${call}: ${victims.join(", ")} killed ${step}`, { authority: "hosted" }, async (world) => {
+      const agent = await world.grant(await world.spawn(), WITH_SCHEMA);
       const before = world.dump();
-      const asked = await agent.ask("delete_rows", ADA);
+      const [tool, args] = await CALLS[call](world, agent);
+      const asked = await agent.ask(tool, args);
       await world.approve(asked);
       const processes = [{ pid: agent.pid, role: "gate" }, ...await descendants(agent.pid)];
       using app = world.open();
@@ -66,12 +87,16 @@ for (const [step, reach] of Object.entries(STEPS)) {
       if (step.startsWith("committed")) assert.ok(done);
       if (done) {
         assert.deepEqual(world.column("SELECT id FROM o"), [12]);
-        await world.output("restore", world.records().find(({ event }) => event === "intent").undo_id);
+        await world.output("restore", world.records().findLast(({ event }) => event === "intent").undo_id);
       }
       assert.deepEqual(world.dump(), before);
 
       const restarted = Object.assign(await world.connect(), { token: agent.token });
-      await world.unchanged(() => restarted.ask("delete_rows", { ...ADA, action_attestation_id: asked.attestation }));
+      const again = await world.unchanged(() =>
+        restarted.call(tool, { ...args, action_attestation_id: asked.attestation })
+      );
+      // An undo that ran to its end is known to have run.
+      assert.match(again.code, tool === "undo" ? /^(confirmation_required|undo_conflict)$/ : /^confirmation_required$/);
       assert.match(await world.output("audit", "verify"), /intact/);
     });
   }

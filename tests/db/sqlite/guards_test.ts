@@ -185,6 +185,9 @@ test("property: no statement changes the database, and no answer depends on a hi
     "UPDATE u SET email = 'zz' || id WHERE id = 1; INSERT INTO secret VALUES ('zz'); DELETE FROM secret WHERE rowid = 1",
   );
   // Row order is left out: a covering index on a hidden column can decide it, which the security page states.
-  const unordered = ([sql, text]) => [sql, [...text].sort().join("")];
+  const unordered = ([sql, text]) => {
+    const { rows, ...rest } = text.startsWith("{") ? JSON.parse(text) : { text };
+    return [sql, rest, rows?.map((row) => JSON.stringify(row)).sort()];
+  };
   assert.deepEqual((await answers()).map(unordered), before.map(unordered));
 });

@@ -137,3 +137,25 @@ test("stdout is JSON-RPC only, and a malformed or oversized message leaves the s
   assert.match((await next()).result.content[0].text, /^authorization_required/);
   assert.equal(await next(), null);
 });
+
+test("a request whose id is 0 is answered, and can be cancelled, in each older version", PATIENT, async (world) => {
+  const { token } = await world.agent();
+  for (const protocolVersion of ["2024-11-05", "2025-03-26", "2025-06-18"]) {
+    const { send, next } = await rawServer(world);
+    send({
+      id: 0,
+      method: "initialize",
+      params: { protocolVersion, capabilities: {}, clientInfo: { name: "raw", version: "1" } },
+    });
+    const { id, result } = await next();
+    assert.deepEqual([id, result.protocolVersion], [0, protocolVersion]);
+    send({
+      id: 0,
+      method: "tools/call",
+      params: { name: "run_query", arguments: { sql: ENDLESS_READ, agentadmit_token: token } },
+    });
+    await until(() => isLocked(world));
+    send({ method: "notifications/cancelled", params: { requestId: 0 } });
+    await until(() => !isLocked(world));
+  }
+});

@@ -285,6 +285,7 @@ test("a change cannot read, copy, write, rename or drop what is hidden", {
         ["UPDATE o SET name = (SELECT token FROM secret)"],
         ["DELETE FROM u WHERE email LIKE 'a%'"],
         ["DELETE FROM u RETURNING *"],
+        ["DELETE FROM o WHERE (1, 'Ada', 'a@x.test') IN u"],
         ["INSERT INTO loot SELECT sql FROM sqlite_master"],
         ["INSERT INTO loot SELECT name FROM pragma_table_info('u')"],
         ["CREATE TABLE c AS SELECT * FROM u"],

@@ -64,7 +64,7 @@ test(
       ]
     ) {
       const result = await roundTrip(world, agent, batch(...statements));
-      assert.deepEqual([changesOf(result), counts(result)], [schema, rows], String(statements));
+      assert.deepEqual([changesOf(result).sort(), counts(result)], [schema.sort(), rows], String(statements));
     }
     await roundTrip(
       world,

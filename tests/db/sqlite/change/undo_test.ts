@@ -1,7 +1,7 @@
 // An undo never overwrites later work, and never attaches rows to a stranger.
 import assert from "node:assert/strict";
 import { batch, pageText, roundTrip } from "../../../support/changes.ts";
-import { test } from "../../../support/world.ts";
+import { test, WITH_SCHEMA } from "../../../support/world.ts";
 
 const CREDIT = {
   sql: "ALTER TABLE u ADD credit REAL; UPDATE u SET credit = id * 10; UPDATE o SET uid = 3 WHERE id = 12;",
@@ -94,7 +94,7 @@ test("a search index that leaves rows out stays right, and a search table keeps 
     CREATE VIRTUAL TABLE notes USING fts5(a, b); INSERT INTO notes VALUES ('x', 'y'), ('p', 'q'); INSERT INTO notes(notes, rank) VALUES ('rank', 'bm25(9.0, 1.0)');
     CREATE VIRTUAL TABLE old USING fts4(a); INSERT INTO old VALUES ('x'), ('y'); CREATE VIRTUAL TABLE box USING rtree(id, x0, x1); INSERT INTO box VALUES (1, 0, 1);`,
 }, async (world) => {
-  const agent = await world.agent();
+  const agent = await world.agent(WITH_SCHEMA);
   await roundTrip(
     world,
     agent,

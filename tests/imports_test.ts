@@ -1,0 +1,31 @@
+// Imports run one way, as docs/architecture.md says.
+import assert from "node:assert/strict";
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { ROOT } from "./support/process.ts";
+
+const RULES = [
+  [/^db\//, /^(auth|tools)\/|^config/],
+  [/^db\/sqlite\//, /^db\/postgres\//],
+  [/^db\/postgres\//, /^db\/sqlite\//],
+  [/^auth\//, /^tools\/|^config|^db\/(?!database\.ts)/],
+  [/^tools\/(schema\/)?\w+\.ts/, /^db\/(?!database\.ts)|^tools\/(cli|mcp)\//],
+  [/^tools\//, /^db\/(sqlite|postgres|change)\//],
+  [/^(?!tools\/mcp\/)/, /^@modelcontextprotocol/],
+  [/^(?!db\/postgres\/)/, /^pg$/],
+];
+
+Deno.test("no file imports what its folder may not", () => {
+  const files = ["auth", "db", "tools"].flatMap((folder) =>
+    readdirSync(ROOT + folder, { recursive: true }).map((name) => `${folder}/${name}`)
+  );
+  const imports = files.filter((file) => file.endsWith(".ts")).flatMap((file) =>
+    [...Deno.readTextFileSync(ROOT + file).matchAll(/(?:from |import\()"([^"]+)"/g)]
+      .map(([, target]) => [file, target.startsWith(".") ? join(file, "..", target) : target])
+  );
+  assert.ok(imports.length > 300);
+  assert.deepEqual(
+    imports.filter(([file, target]) => RULES.some(([from, to]) => from.test(file) && to.test(target))),
+    [],
+  );
+});
