@@ -31,7 +31,7 @@ function seek(words: Words, start: number, stop: RegExp): number {
   return words.length;
 }
 
-const closing = (words: Words, open: number): number => seek(words, open + 1, CLOSE);
+export const closing = (words: Words, open: number): number => seek(words, open + 1, CLOSE);
 
 export function splitList(words: Words): Words[] {
   const items = [];

@@ -30,7 +30,9 @@ export class Disconnected extends Error {
 export const ServerError = pg.DatabaseError;
 export type ServerError = pg.DatabaseError;
 
-export const RESET: Step[] = [{ sql: "ROLLBACK" }, { sql: "DISCARD ALL" }];
+/** Settings, advisory locks and whatever else outlives a transaction. */
+export const DISCARD: Step = { sql: "DISCARD ALL" };
+export const RESET: Step[] = [{ sql: "ROLLBACK" }, DISCARD];
 
 export class Connection {
   /** Why it can no longer be used. */
@@ -103,7 +105,7 @@ export class Connection {
         handleReadyForQuery: (): void => {
           this.#rowBytes = 0;
           this.roundTrips++;
-          this.isClean = steps.at(-1) === RESET.at(-1);
+          this.isClean = steps.at(-1) === DISCARD;
           resolve();
         },
       };

@@ -144,7 +144,7 @@ class Postgres implements Db.Database, AsyncDisposable {
         } catch (error) {
           if (!isRefusal(causeOf(error))) throw error;
           // What may be said about it depends on what is hidden, and a hint needs the names.
-          await lease.connection.run(RESET);
+          await lease.connection.run([...RESET, { sql: "BEGIN READ ONLY" }]);
           return explainError(error, { ...circumstances, visible: await VisibleSchema.load(lease.connection, access) });
         }
       });
@@ -164,6 +164,7 @@ export async function openPostgres(
   const pool = new Pool(settingsOf(setup, limits.seconds), limits.seconds);
   try {
     const guard = await pool.lend(undefined, async ({ connection }) => {
+      await connection.execute("BEGIN READ ONLY");
       await checkRole(connection, access);
       await VisibleSchema.load(connection, access);
       return Guard.load(connection);

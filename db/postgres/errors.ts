@@ -50,7 +50,7 @@ export function messageOf({ message, code = "" }: ServerError): string {
 
 async function hintFor(error: ServerError, sql: string, visible: VisibleSchema): Promise<string> {
   if (error.code?.startsWith("P0")) {
-    return " One of the owner's triggers or functions refused it. If you cannot meet that rule, only the owner can change it.";
+    return " One of the owner's triggers or functions refused it. Only the owner can change that rule.";
   }
   const name = /([^\s".]+)"? (of relation .* )?does not exist/.exec(messageOf(error))?.[1] ?? "";
   const quoting = (hint: string): string => hint && /[A-Z]/.test(hint.slice(5)) ? `${hint} Keep the quotes.` : hint;
@@ -111,7 +111,7 @@ export async function explainError(error: unknown, circumstances: Circumstances)
     return failure("not_permitted", `The server's database role may not do that${cause}. Only the owner can allow it.`);
   }
   // A trigger sees hidden columns, and its error can quote them.
-  const isFromFunction = /\bfunction\b/.test(error.where ?? "");
+  const isFromFunction = error.where !== undefined && !error.where.startsWith("unnamed portal");
   const mayQuoteHidden = restricts(access) && isFromFunction && (access.hide.length > 0 || code.startsWith("22"));
   if (!visible?.mayRead || mayQuoteHidden || visible.hidden.appearsIn(error.message)) {
     const kind = CONSTRAINTS[code] ? `${CONSTRAINTS[code]} constraint failed` : "PostgreSQL refused the statement";

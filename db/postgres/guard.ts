@@ -18,8 +18,10 @@ const ACTING = `
   SELECT DISTINCT proname FROM pg_proc WHERE pronamespace = 'pg_catalog'::regnamespace
     AND (provolatile = 'v' OR proname ~ '_to_xml|^pg_stat_get_(backend_)?activity$')
     AND prorettype <> 'trigger'::regtype AND NOT 'internal'::regtype = ANY (proargtypes)`;
-const HARMLESS =
-  /^(random(_normal)?|gen_random_uuid|uuidv\d|array_(sample|shuffle)|clock_timestamp|timeofday|(next|curr|last)val|pg_sleep\w*|pg_\w+_size|pg_partition_\w+|pg_is_in_recovery)$/;
+const HARMLESS = [
+  /^(random(_normal)?|gen_random_uuid|uuidv\d|array_(sample|shuffle)|clock_timestamp|timeofday)$/,
+  /^((next|curr|last)val|pg_sleep\w*|pg_\w+_size|pg_partition_\w+|pg_is_in_recovery)$/,
+];
 /** These show the SQL of other callers, who share the role. */
 const OTHER_CALLERS = ["pg_stat_activity", "pg_stat_statements"];
 /** The catalogs hold the names, definitions and sizes of what is hidden. */
@@ -29,7 +31,9 @@ export class Guard {
   private constructor(private readonly refused: Set<string>) {}
 
   static async load(connection: Connection): Promise<Guard> {
-    const acting = (await connection.rows(ACTING)).map(([name]) => name!).filter((name) => !HARMLESS.test(name));
+    const acting = (await connection.rows(ACTING)).map(([name]) => name!).filter((name) =>
+      !HARMLESS.some((pattern) => pattern.test(name))
+    );
     return new Guard(new Set([...acting, ...OTHER_CALLERS]));
   }
 

@@ -13,8 +13,8 @@ const ROLES = "SELECT * FROM pg_roles WHERE pg_has_role(oid, 'MEMBER')";
 
 const POWERS = `
   WITH roles AS (${ROLES})
-  SELECT format('%s %s', CASE rolname WHEN current_user THEN 'it' ELSE format('it is a member of %I, which', rolname) END,
-    power), NULL
+  SELECT CASE rolname WHEN current_user THEN 'it ' ELSE format('it is a member of %I, which ', rolname) END || power,
+    NULL
   FROM roles, LATERAL (VALUES
     (rolsuper, 'is a superuser'), (rolcreaterole, 'can create roles'), (rolreplication, 'can start replication'),
     (rolbypassrls, 'bypasses row-level security'),
@@ -23,8 +23,10 @@ const POWERS = `
     (rolname = 'pg_signal_backend', 'can end other sessions')) AS p(held, power)
   WHERE held AND (rolname = current_user OR current_setting('is_superuser') = 'off')
   UNION ALL
-  SELECT format('it can change %s', parname), format('REVOKE ALL ON PARAMETER %I FROM PUBLIC, %I;', parname, current_user)
-  FROM pg_parameter_acl WHERE EXISTS (SELECT FROM roles WHERE has_parameter_privilege(roles.oid, parname, 'ALTER SYSTEM')
+  SELECT format('it can change %s', parname),
+    format('REVOKE ALL ON PARAMETER %I FROM PUBLIC, %I;', parname, current_user)
+  FROM pg_parameter_acl WHERE EXISTS (
+    SELECT FROM roles WHERE has_parameter_privilege(roles.oid, parname, 'ALTER SYSTEM')
     OR parname IN ('session_replication_role', 'track_counts') AND has_parameter_privilege(roles.oid, parname, 'SET'))
   UNION ALL
   SELECT format('it can call %s', proname),

@@ -77,7 +77,7 @@ export function wordsOf(sql: string): Words {
   return tokenize(sql).map(({ word }) => word);
 }
 
-/** `?` is also an operator on jsonb and `:name` part of a slice, so they are placeholders only where `$1` is not used. */
+/** `?` is also an operator on jsonb and `:name` part of a slice, so they are placeholders only without `$1`. */
 function numberPlaceholders(sql: string, tokens: Token[], given: number): string {
   const forms = given === 0 ? [/^\$\d+$/] : [/^\$\d+$/, /^\?\d*$/, /^[:$][^\d:=$][^$]*$/];
   const found = forms.map((form) => tokens.filter(({ text }) => form.test(text))).find(({ length }) => length > 0);

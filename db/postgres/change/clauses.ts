@@ -74,7 +74,8 @@ const SOURCES: Source[] = [
     rank: 0,
     from: "r WHERE relkind = 'p' OR relispartition OR oid IN (SELECT inhrelid FROM pg_inherits)",
     make: `concat_ws(' ', '--', sql, 'PARTITION BY ' || pg_get_partkeydef(oid), pg_get_expr(relpartbound, oid),
-      (SELECT 'OF ' || string_agg(inhparent::regclass::text, ', ' ORDER BY inhseqno) FROM pg_inherits WHERE inhrelid = oid))`,
+      (SELECT 'OF ' || string_agg(inhparent::regclass::text, ', ' ORDER BY inhseqno)
+        FROM pg_inherits WHERE inhrelid = oid))`,
   },
   {
     rank: 1,
@@ -93,8 +94,8 @@ const SOURCES: Source[] = [
   },
   {
     rank: 3,
-    from:
-      "a JOIN (SELECT adrelid, adnum, adbin FROM pg_attrdef) AS d ON adrelid = oid AND adnum = attnum AND attgenerated = ''",
+    from: `a JOIN (SELECT adrelid, adnum, adbin FROM pg_attrdef) AS d
+      ON adrelid = oid AND adnum = attnum AND attgenerated = ''`,
     make: "alter || 'SET DEFAULT ' || pg_get_expr(adbin, adrelid)",
     unmake: "alter || 'DROP DEFAULT'",
     inline: "'DEFAULT ' || pg_get_expr(adbin, adrelid)",

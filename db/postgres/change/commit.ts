@@ -1,7 +1,7 @@
-/** A COMMIT that gets no answer may or may not have happened. The server knows which. */
+/** A COMMIT that gets no clear answer may or may not have happened. The server knows which. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Answer, failure } from "../../database.ts";
-import { type Connection, ServerError } from "../connection.ts";
+import { type Connection, DISCARD } from "../connection.ts";
 import type { Pool } from "../pool.ts";
 
 const SETTLE_MILLISECONDS = 10_000;
@@ -16,10 +16,10 @@ export class LostCommit {
 export async function commit(connection: Connection, transaction: string): Promise<LostCommit | null> {
   const isSent = connection.isOpen;
   try {
-    await connection.execute("COMMIT");
+    await connection.run([{ sql: "COMMIT" }, DISCARD]);
     return null;
   } catch (error) {
-    if (!isSent || error instanceof ServerError) throw error;
+    if (!isSent) throw error;
     return new LostCommit(transaction);
   }
 }
@@ -32,7 +32,7 @@ export async function settle(pool: Pool, { transaction }: LostCommit): Promise<A
     if (status === "aborted") {
       return failure(
         "database_unavailable",
-        "The connection ended before the commit. Nothing was changed. Call again.",
+        "The commit did not go through. Nothing was changed. Call again.",
       );
     }
   }

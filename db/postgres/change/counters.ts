@@ -16,7 +16,9 @@ const COUNTERS = `
 
 /** Where tables, indexes, views and triggers are defined. */
 const SCHEMA_CATALOGS =
-  /^pg_(class|attribute|attrdef|constraint|(sh)?depend|index|type|trigger|rewrite|sequence|statistic\w*|description|inherits|partitioned_table|policy)$/;
+  `pg_class pg_attribute pg_attrdef pg_constraint pg_depend pg_shdepend pg_index pg_type pg_trigger
+  pg_rewrite pg_sequence pg_statistic pg_statistic_ext pg_statistic_ext_data pg_description pg_inherits
+  pg_partitioned_table pg_policy`.split(/\s+/);
 
 export async function readCounters(connection: Connection): Promise<Counters> {
   const rows = await connection.records<Counts & { oid: number; catalog: string | null }>(COUNTERS);
@@ -34,7 +36,7 @@ export function writesBetween(
   for (const [oid, now] of end) {
     const grown = (kind: RowKind): number => now[kind] - (start.get(oid)?.[kind] ?? 0);
     if (!grown("inserted") && !grown("updated") && !grown("deleted")) continue;
-    if (changesSchema && SCHEMA_CATALOGS.test(now.catalog ?? "")) continue;
+    if (changesSchema && SCHEMA_CATALOGS.includes(now.catalog ?? "")) continue;
     // TRUNCATE counts no rows, but it too writes to pg_class.
     const root = catalog.get(oid)?.root ?? forbidden(
       "It would truncate a table, or make or drop something whose effect cannot be shown, such as a function, a " +

@@ -73,7 +73,7 @@ export async function record(
       addRows(recorder, table, kind, byKind.get(kind) ?? []);
     }
   }
-  return recorder.finish({
+  const changed = recorder.finish({
     schema: redefinitions.map(schemaChangeOf),
     uncounted: unseen.map(({ table }) => table.name),
     broken: [],
@@ -90,4 +90,7 @@ export async function record(
       return where !== -1 && words.some((_, at) => at > where && readsClock(words, at));
     }),
   });
+  // A new column whose default is the time holds that of this run, in rows that no part lists.
+  const hasComputedFill = diffs.some(({ layout }) => layout.columns.some(({ computed, fill }) => computed && fill));
+  return { ...changed, exact: changed.exact && !hasComputedFill };
 }

@@ -1,5 +1,6 @@
 /** The functions that a change calls, directly or not, and which of them give another value each time. */
-import { splitList, type Words } from "../../change/computed.ts";
+import { closing, splitList, type Words } from "../../change/computed.ts";
+import { invalid } from "../../rejection.ts";
 import type { Connection } from "../connection.ts";
 import { wordsOf } from "../sql_text.ts";
 
@@ -8,6 +9,8 @@ const CLOCK_CALL = /^(now|age|timeofday|(clock|statement|transaction)_timestamp)
 /** These stay the same within a transaction, so the catalog does not call them volatile. */
 const TRANSACTION_CALL = /^(txid_current|pg_current_xact_id|pg_backend_pid|inet_client_port)$/;
 const MAX_DEPTH = 5;
+/** No deadline can interrupt this process, and some SQL takes quadratic time to read. */
+const MAX_STEPS = 20_000_000;
 
 /** A function is VOLATILE unless its author said otherwise, so one whose body can be read is judged by that. */
 const ROUTINES = `
@@ -33,6 +36,7 @@ const callsIn = (words: Words): string[] => words.filter((_, at) => words[at + 1
 export class Routines {
   readonly #all: Routine[] = [];
   readonly #volatile = new Set<string>();
+  #steps = 0;
 
   static async load(connection: Connection, texts: Words[]): Promise<Routines> {
     const routines = new Routines();
@@ -54,6 +58,7 @@ export class Routines {
   }
 
   isVolatile(words: Words, at: number): boolean {
+    if (++this.#steps > MAX_STEPS) invalid("The SQL is too intricate to review. Send simpler or fewer statements.");
     const word = words[at]!;
     return readsClock(words, at) ||
       (words[at + 1] === "(" && (this.#volatile.has(word) || TRANSACTION_CALL.test(word)));
@@ -63,7 +68,7 @@ export class Routines {
   calledBy(words: Words, entered: Set<Routine> = new Set()): Words {
     return words.flatMap((word, at) =>
       this.#all.filter(({ name }) => name === word && words[at + 1] === "(").flatMap((routine) => {
-        const given = splitList(words.slice(at + 2));
+        const given = splitList(words.slice(at + 2, closing(words, at + 1)));
         const passed = routine.parameters.flatMap((name, i) => [";", name, ":=", ...given[i] ?? []]);
         if (entered.has(routine)) return passed;
         return [...passed, ";", ...routine.body, ...this.calledBy(routine.body, entered.add(routine))];

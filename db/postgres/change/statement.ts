@@ -14,8 +14,11 @@ import type { Side } from "./work.ts";
 const DEFINES =
   /^(create( or replace)?( unique| recursive| constraint)?|alter|drop) (table|index|view|trigger) (?!concurrently)/;
 /** These change who may see the rows, or where and how they are stored. No row or definition would show it. */
-const OWNERS_BUSINESS =
-  / (owner to|row level security|(disable|enable( replica| always)?) (trigger|rule)|set (schema|statistics|storage|compression|tablespace|access method)|cluster on|replica identity|(attach|detach) partition|inherits?|restart|pg_temp\w*) /;
+const OWNERS_BUSINESS = [
+  / (owner to|row level security|(disable|enable( replica| always)?) (trigger|rule)|set schema|pg_temp\w*) /,
+  / ((attach|detach) partition|inherits?|restart|cluster on|replica identity) /,
+  / (set (statistics|storage|compression|tablespace|access method)) /,
+];
 
 export interface Compiled {
   sql: string;
@@ -68,7 +71,7 @@ function compileSchema(access: Access, { text, values, words, tokens }: AgentSql
     );
   }
   requireScope(access, "db:schema");
-  const [, clause] = OWNERS_BUSINESS.exec(keywords) ?? [];
+  const [clause] = OWNERS_BUSINESS.flatMap((pattern) => pattern.exec(keywords)?.[1] ?? []);
   if (clause) forbidden(`${clause.toUpperCase()} is not allowed in a change. Leave it out, or ask the owner to do it.`);
   return { sql: text, values, words };
 }
@@ -97,7 +100,7 @@ async function compileDescribed(
   return finish(`UPDATE ${target.sql} SET ${set}`, Object.values(statement.set).map(toParameter), warnings);
 }
 
-/** `visible` is the schema at the start, so `hints` is false if the change may have made its names mean other things. */
+/** `visible` is the schema at the start, so `hints` is false if names may since have come to mean other things. */
 export async function compile(
   visible: VisibleSchema,
   statement: Statement,

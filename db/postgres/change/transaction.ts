@@ -1,4 +1,4 @@
-/** Does the work of a change in a transaction, the same way for the rehearsal and for the commit, and leaves it open. */
+/** Does a change in a transaction, the same way for the rehearsal and for the commit, and leaves it open. */
 import { BEYOND_REACH } from "../../change/statements.ts";
 import type { Access, Changed } from "../../database.ts";
 import { forbidden, Rejection } from "../../rejection.ts";

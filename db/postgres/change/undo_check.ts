@@ -41,7 +41,7 @@ function wouldLose({ was, is, after, fill }: KeptColumn): Condition | undefined 
     : { where: `${cell}::text IS DISTINCT FROM $1::text::${is.type}::text`, values: [textOf(fill!)] };
 }
 
-/** The rows that the change did not write must lose nothing with a table, a column or a type that the undo takes away. */
+/** Later work must lose nothing with a table, a column or a type that the undo takes away. */
 async function checkOthers(
   reader: RowReader,
   kept: KeptTable,

@@ -353,3 +353,29 @@ test("what helper functions, variables, views and dynamic SQL compute needs one 
   await e.change(paid.copy);
   assert.deepEqual(await e.sql("SELECT status, slug, paid, token FROM bill"), [["open", "OPEN", null, null]]);
 });
+
+test("cycles of keys, keys of extension types, rules and stamps written in C go back; a foreign table is refused", async () => {
+  await using e = await openEngine(`
+    CREATE EXTENSION citext; CREATE TABLE hen (name citext PRIMARY KEY, egg int, at timestamptz);
+    CREATE TABLE egg (id int PRIMARY KEY, hen citext NOT NULL REFERENCES hen ON DELETE CASCADE) PARTITION BY HASH (id);
+    CREATE TABLE egg0 PARTITION OF egg FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+    CREATE TABLE egg1 PARTITION OF egg FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+    INSERT INTO hen VALUES ('Ada', 1); INSERT INTO egg VALUES (1, 'ADA'), (2, 'ada'); ALTER TABLE hen ADD FOREIGN KEY (egg) REFERENCES egg;
+    CREATE TABLE rank (id int PRIMARY KEY, n int UNIQUE DEFERRABLE); INSERT INTO rank VALUES (1, 1), (2, 2);
+    CREATE VIEW ranks AS SELECT n FROM rank; CREATE RULE r AS ON DELETE TO ranks DO INSTEAD UPDATE rank SET n = NULL WHERE n = OLD.n`);
+  assert.deepEqual(counts(await e.roundTrip("DELETE FROM hen WHERE name = 'aDA'")), { hen: [1, 0, 0], egg: [2, 0, 0] });
+  assert.deepEqual(counts(await e.roundTrip("UPDATE rank SET n = 3 - n")), { rank: [0, 2, 0] });
+  assert.deepEqual(counts(await e.roundTrip("DELETE FROM ranks WHERE n = 1")), { rank: [0, 1, 0] });
+
+  await e.sql(
+    `CREATE EXTENSION moddatetime; CREATE TRIGGER t BEFORE UPDATE ON hen FOR EACH ROW EXECUTE FUNCTION moddatetime(at);
+    CREATE EXTENSION postgres_fdw;
+    CREATE SERVER self FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '127.0.0.1', port '${cluster().port}', dbname '${e.name}');
+    CREATE USER MAPPING FOR $role SERVER self OPTIONS (user '$role', password '${e.password}');
+    CREATE FOREIGN TABLE far (id int) SERVER self OPTIONS (table_name 'rank'); GRANT ALL ON far TO $role`,
+  );
+  const stamped = await e.change("UPDATE hen SET egg = 2");
+  assert.deepEqual(stamped.warnings, ["A trigger sets hen.at, so an undo cannot put its old value back."]);
+  refused(await e.rehearse(["UPDATE hen SET egg = 1", "DELETE FROM far"]), "not_permitted", /foreign table/);
+  assert.deepEqual(await e.sql("SELECT count(*) FROM rank"), [[2]]);
+});

@@ -2,7 +2,8 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { cluster, noPostgres, Postgres } from "../../support/postgres.ts";
-import { descendants, ROOT, run, task } from "../../support/process.ts";
+import { descendants, ROOT, run, task, until } from "../../support/process.ts";
+import { Service } from "../../support/service.ts";
 import { test, WITH_SCHEMA } from "../../support/world.ts";
 
 const engine = Postgres;
@@ -71,6 +72,49 @@ test("the SQL of docs/postgres.md makes the role that it describes", { engine, b
   });
   const { summary, undo_id } = await world.confirmed(agent, "delete_rows", { table: "customers", where: "id = 1" });
   assert.equal(undo_id, null, summary);
+});
+
+test("over HTTP each source is one tenant's role, and the console restores through it", { engine }, async (world) => {
+  const { db } = world.engine;
+  await db.sql(`ALTER TABLE o ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON o USING (current_user = 'tenant' || uid);
+    CREATE ROLE tenant1 LOGIN PASSWORD 'first-secret'; CREATE ROLE tenant2 LOGIN PASSWORD 'second-secret';
+    GRANT SELECT, INSERT, UPDATE, DELETE ON o TO tenant1, tenant2`);
+  const service = await Service.start(world, {
+    sources: {
+      ada: { database: cluster().urlOf("tenant1", "first-secret", db.name) },
+      bo: { database: cluster().urlOf("tenant2", "second-secret", db.name), only: ["o"] },
+    },
+  });
+  const agentOf = async (source) => service.agent(await service.grant({ source }));
+  const [ada, bo, owner] = [await agentOf("ada"), await agentOf("bo"), await service.signIn()];
+  assert.deepEqual(await bo.rows("SELECT name FROM o"), [["mug"]]);
+  await world.unchanged(async () => {
+    const asked = await ada.ask("delete_rows", { table: "o", where: "1" });
+    const page = await owner.sees(asked);
+    assert.match(page, /kettle/);
+    await owner.approve(asked);
+    const { undo_id } = (await asked.retry()).value;
+    assert.deepEqual([await world.column("SELECT name FROM o"), (await bo.ok("list_changes")).changes], [["mug"], []]);
+    const restored = await owner.console("restore", { id: undo_id });
+    assert.equal(restored.status, 200, restored.text);
+    assert.doesNotMatch(page + (await owner.console("view")).text + service.log, /-secret/);
+  });
+});
+
+test("a server that is killed in the middle of a change leaves no lock and no row", {
+  engine,
+  settings: { limits: { query_seconds: 600 } },
+}, async (world) => {
+  const agent = await world.grant(await world.spawn());
+  const sessions = (where) => world.column(`SELECT pid FROM pg_stat_activity WHERE usename = '$role' AND ${where}`);
+  await world.unchanged(async () => {
+    const statements = [{ sql: "DELETE FROM o" }, { sql: "DELETE FROM u WHERE pg_sleep(600) IS NULL" }];
+    const lost = assert.rejects(agent.call("apply_changes", { statements, reason: "Slowly" }));
+    await until(async () => (await sessions("wait_event = 'PgSleep'")).length > 0);
+    Deno.kill(agent.pid, "SIGKILL");
+    await lost;
+    await until(async () => (await sessions("true")).length === 0);
+  });
 });
 
 /** The Chinook sample database by Luis Rocha (github.com/lerocha/chinook-database, MIT). */

@@ -76,7 +76,11 @@ export function drive(database, access) {
     apply: (given, { fingerprint }) =>
       committing((hooks) => database.apply(changeOf(given), fingerprint, context(), hooks)),
     /** Rehearses and commits statements, or the undo of a copy. */
-    change: async (given) => value(await engine.apply(given, value(await engine.rehearse(given)))),
+    async change(given) {
+      const rehearsed = value(await engine.rehearse(given));
+      const changed = value(await engine.apply(given, rehearsed));
+      return rehearsed.exact ? { ...changed, copy: rehearsed.copy } : changed;
+    },
     restore: (copy) =>
       committing((hooks) => database.undo(copy, context({ access: { scopes: ALL, hide: [] } }), hooks)),
   };

@@ -30,6 +30,8 @@ test("migrations are shown, and undone to the same rows and the same pg_dump", a
         u: [0, 1, 0],
       }, "altered u"],
       ["ALTER TABLE u ALTER credit TYPE numeric(8, 2) USING credit / 4", { u: [0, 3, 0] }, "altered u"],
+      ["ALTER TABLE u ADD at timestamptz DEFAULT now()", {}, "altered u"],
+      ["ALTER TABLE note ALTER n TYPE int", {}, "altered note"],
       ["ALTER TABLE bag DROP b", { bag: [0, 2, 0] }, "altered bag"],
       ["ALTER TABLE note DROP mood", { note: [0, 1, 0] }, "altered note,dropped note_mood"],
       [
