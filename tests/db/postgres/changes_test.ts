@@ -76,7 +76,7 @@ test("it commits only the effect that was rehearsed, whatever other writers do",
 });
 
 test("a row that another writer commits while the change waits for it is noticed, and a held lock is `busy`", async () => {
-  await using e = await openEngine(SHOP, { limits: { seconds: 3 } });
+  await using e = await openEngine();
   const sql = "DELETE FROM u WHERE id = 3";
   const rehearsed = value(await e.rehearse(sql));
   await using writer = await e.connect();

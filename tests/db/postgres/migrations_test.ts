@@ -119,10 +119,19 @@ test("the undo of a migration loses no later value, row or index", async () => {
 test("a row committed while DROP TABLE waits for its lock is not lost unseen", async () => {
   await using e = await openEngine();
   const rehearsed = value(await e.rehearse("DROP TABLE o"));
+  await using reader = await e.connect();
   await using writer = await e.connect();
-  await writer.sql("BEGIN; INSERT INTO o VALUES (13, 2, 'late')");
+  const waiting = (mode) =>
+    eventually(async () => (await e.sql("SELECT FROM pg_locks WHERE NOT granted AND mode = $1", mode)).length > 0);
+  // The writer queues behind the run that finds out what to copy, and so gets in before the run that copies.
+  await reader.sql("BEGIN; SELECT FROM o");
   const applying = e.apply("DROP TABLE o", rehearsed);
-  await eventually(async () => (await e.sql("SELECT FROM pg_locks WHERE NOT granted")).length > 0);
+  await waiting("AccessExclusiveLock");
+  const writing = writer.sql("BEGIN; INSERT INTO o VALUES (13, 2, 'late')");
+  await waiting("RowExclusiveLock");
+  await reader.sql("COMMIT");
+  await writing;
+  await waiting("AccessExclusiveLock");
   await writer.sql("COMMIT");
   refused(await applying, "rows_changed");
   assert.deepEqual(await e.sql("SELECT count(*) FROM o"), [[4]]);
