@@ -9,6 +9,7 @@ import type { State } from "./state.ts";
 
 const IV_BYTES = 12;
 const TAG_BYTES = 16;
+const REMEMBERED = 1000;
 
 /** What a client sent to the authorization endpoint. */
 export interface AuthorizationRequest {
@@ -59,6 +60,9 @@ function unseal(secret: string, sealed: string): string {
 }
 
 export class OAuthSecrets {
+  /** By hash. It saves decrypting on every request, and decides nothing: the row is still read each time. */
+  readonly #unsealed = new Map<string, string>();
+
   constructor(private readonly state: State) {}
 
   /** Returns the secret. Its prefix is one that `redact` keeps out of records. */
@@ -78,7 +82,11 @@ export class OAuthSecrets {
     );
     if (!row) return undefined;
     const { sealed, ...known } = row;
-    return { ...known, content: sealed === null ? undefined : JSON.parse(unseal(secret, sealed)) };
+    if (sealed === null) return known;
+    const text = this.#unsealed.get(row.hash) ?? unseal(secret, sealed);
+    if (this.#unsealed.size === REMEMBERED) this.#unsealed.clear();
+    if (kind === "access") this.#unsealed.set(row.hash, text);
+    return { ...known, content: JSON.parse(text) };
   }
 
   markUsed({ hash }: Secret<SecretKind>): void {

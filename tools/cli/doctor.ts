@@ -59,6 +59,7 @@ export async function run(invocation: Invocation): Promise<void> {
   };
   let config: Config | undefined;
   let permissions: Permissions | undefined;
+  let isService = false;
 
   // If it has to start again with more permissions, it must not have printed anything yet.
   await connectedConfig(invocation).catch((error) => error instanceof NeedsPermission && Promise.reject(error));
@@ -79,9 +80,11 @@ export async function run(invocation: Invocation): Promise<void> {
     }
     await check("state", () => checkState(config!));
     await check("authority", () => checkAuthority(config!));
-    if (invocation.flags.http || hasService(config)) await check("service", () => checkService(config!));
+    isService = Boolean(invocation.flags.http) || hasService(config);
+    if (isService) await check("service", () => checkService(config!));
   }
-  if (permissions) {
+  if (isService) print("", "`serve --http --permissions` shows what each process of the service may do.");
+  else if (permissions) {
     print("", "Started as `connect` prints it, each process keeps its open files and pipes, and these permissions:");
     for (const [role, held] of Object.entries<string[]>(permissions)) {
       print(`  ${role.padEnd(7)} ${held.join(", ") || "none"}`);

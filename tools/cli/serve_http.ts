@@ -44,8 +44,12 @@ export async function run(invocation: Invocation): Promise<void> {
   const servers = flags.permissions
     ? []
     : listen(endpoint, async (request, info) => (await ready.promise).answer(request, info));
-  if (outbound.length > 0) confine(outbound);
-  else keepOnly();
+  if (outbound.length === 0) keepOnly();
+  else confine(outbound);
+  // A bound port needs no permission. But giving one up also gives up a wider one that covers it, which may be needed.
+  for (const host of hosts.filter((host) => !outbound.some((kept) => kept.startsWith(`${host}:`)))) {
+    Deno.permissions.revokeSync({ name: "net", host: `${host}:${port}` });
+  }
   if (flags.permissions) return print(JSON.stringify({ gate: held(probes), ...opened.find(({ held }) => held)?.held }));
 
   const stopped = new Promise<void>((stop) =>

@@ -71,7 +71,7 @@ export class McpEndpoints {
   readonly routes = new Hono();
   readonly #handlers: McpHttpHandler[] = [];
   readonly #underWay = new Map<string, Set<Exchange>>();
-  readonly #worked = collectEvery(2000);
+  readonly #worked = collectEvery(10_000);
 
   constructor(private readonly options: HttpOptions) {
     const { gates, resources, warn } = options;
@@ -127,7 +127,10 @@ export class McpEndpoints {
     const exchange: Exchange = { abort: new AbortController() };
     this.#underWay.set(grant.id, exchanges.add(exchange));
     try {
-      await (crowded ? ONLY_CANCELLATION : ANY_MESSAGE)(c, () => Promise.resolve());
+      // Hono's limit turns the body into a stream, which is slow to read, so a small one of known length goes past it.
+      const isSmall = Number(c.req.header("content-length")) <= MAX_CANCELLATION_BYTES &&
+        !c.req.header("transfer-encoding");
+      if (!isSmall) await (crowded ? ONLY_CANCELLATION : ANY_MESSAGE)(c, () => Promise.resolve());
       const message = await this.#read(c);
       if (message instanceof Response) return message;
       const nameOf = (id: unknown): string => JSON.stringify([c.req.header("mcp-session-id"), id]);
@@ -158,7 +161,7 @@ export class McpEndpoints {
     let message;
     try {
       const text = await c.req.text();
-      this.#worked(text.length / 20_000);
+      this.#worked(text.length / 2000);
       message = JSON.parse(text);
     } catch {
       return rpcError(400, -32700, "The body is not JSON.");

@@ -1,0 +1,150 @@
+// Several people around one service: who may see, confirm, decline, revoke and restore, and how they hear of it.
+import assert from "node:assert/strict";
+import { Passkey, post } from "../../support/passkey.ts";
+import { task, until } from "../../support/process.ts";
+import { Service } from "../../support/service.ts";
+import { test } from "../../support/world.ts";
+
+const order = (id) => ({ table: "o", where: `id = ${id}` });
+
+test("people", async (world, { step }) => {
+  const keys = { ana: new Passkey(), anaPhone: new Passkey(), raj: new Passkey() };
+  for (const [name, key] of Object.entries(keys)) await world.enrol(key, name.replace("Phone", ""));
+  const service = await Service.start(world, {
+    sources: {
+      strict: { database: "data.db", approvers: ["ana", "raj"], approvals: 2 },
+      anas: { database: "data.db", approvers: ["ana"] },
+    },
+  });
+  const [ana, anaPhone, raj, owner] = await Promise.all(
+    [...Object.values(keys), world.passkey].map((key) => service.signIn(key)),
+  );
+  const tokens = await service.grant({ source: "strict", passkey: keys.ana });
+  const agent = await service.agent(tokens);
+  const stillWaits = async (asked) =>
+    assert.equal((await world.unchanged(() => asked.retry())).code, "confirmation_required");
+  let undoId;
+
+  await step("only an approver grants, and no more than the source offers", async () => {
+    const request = await service.authorize({ source: "anas" });
+    await assert.rejects(service.consent(request, { passkey: keys.raj }), /403 .*only ana/);
+    assert.equal((await raj.decline(request)).status, 403);
+    assert.deepEqual((await service.tab("wait", request)).body, {});
+  });
+
+  await step("the link alone shows no row and decides nothing", async () => {
+    const asked = await agent.ask("delete_rows", order(10));
+    for (const link of ["", "/rows/0", "/rows/0/0/2"].map((path) => asked.link + path)) {
+      for (const headers of [{}, { authorization: `Bearer ${tokens.access_token}` }]) {
+        const { text } = await service.get(link, headers);
+        assert.match(text, /Sign in/);
+        assert.doesNotMatch(text, /kettle/);
+      }
+      assert.doesNotMatch(await owner.sees({ link }), /kettle/);
+      assert.match(await ana.sees({ link }), /kettle/);
+    }
+    for (const action of ["decline", "options"]) assert.equal((await post(`${asked.link}/${action}`)).status, 401);
+    for (const action of ["decline", "approve"]) assert.equal((await owner[action](asked)).status, 403);
+    assert.equal((await ana.approve(asked, world.passkey)).status, 403);
+    await stillWaits(asked);
+  });
+
+  await step("two approvals take two people, not two passkeys", async () => {
+    const asked = await agent.ask("delete_rows", order(10));
+    assert.match((await ana.approve(asked)).text, /needs 1 more/);
+    assert.equal((await anaPhone.approve(asked)).status, 409);
+    assert.equal((await raj.approve(asked, keys.anaPhone)).status, 409);
+    await stillWaits(asked);
+    await raj.approve(asked);
+    undoId = (await asked.retry()).value.undo_id;
+    assert.deepEqual(world.column("SELECT id FROM o"), [11, 12]);
+    const { granted_by, confirmed_by } = world.records().at(-1);
+    assert.deepEqual([granted_by, confirmed_by], ["ana", ["ana", "raj"]]);
+    assert.match(await raj.sees(asked), /Confirmed by <b>ana, raj/);
+  });
+
+  await step("one decline ends it", async () => {
+    const asked = await agent.ask("delete_rows", order(11));
+    await ana.approve(asked);
+    await raj.decline(asked);
+    assert.equal((await raj.approve(asked)).status, 409);
+    assert.equal((await world.unchanged(() => asked.retry())).code, "confirmation_declined");
+  });
+
+  await step("the console needs sign-in, and gives a person a say only over their own sources", async () => {
+    const anas = await service.grant({ source: "anas", passkey: keys.ana });
+    const { undo_id } = await (await service.agent(anas)).ok("insert_row", { table: "o", data: { id: 13 } });
+    await world.unchanged(async () => {
+      for (const [action, id] of [["view"], ["revoke", anas.id], ["restore", undo_id]]) {
+        for (const headers of [{}, { authorization: `Bearer ${anas.access_token}` }]) {
+          assert.equal((await post(`${service.origin}/console/${action}`, { id }, headers)).status, 401);
+        }
+        if (id) assert.match((await raj.console(action, { id })).text, /only ana/);
+      }
+      assert.match((await ana.console("restore", { id: undoId })).text, /needs 2 people/);
+    });
+    assert.ok(await service.isLive(anas));
+    assert.equal((await ana.console("restore", { id: undo_id })).status, 200);
+    assert.deepEqual(world.column("SELECT id FROM o"), [11, 12]);
+    assert.equal((await ana.console("revoke", { id: anas.id })).status, 200);
+    assert.ok(!await service.isLive(anas));
+    assert.deepEqual(world.records().slice(-2).map(({ event, by }) => [event, by]), [["restore", "ana"], [
+      "revocation",
+      "ana",
+    ]]);
+  });
+
+  await step("removing a person ends their grants, their sign-in and their approvals", async () => {
+    const rajs = await service.grant({ source: "strict", passkey: keys.raj });
+    const asked = await agent.ask("delete_rows", order(12));
+    for (const person of [ana, raj]) await person.approve(asked);
+    await world.output("passkeys", "remove", "raj");
+    assert.equal((await service.call(rajs, "list_tables")).status, 401);
+    assert.equal((await service.refresh(rajs)).status, 400);
+    assert.equal((await raj.console("view")).status, 401);
+    await stillWaits(asked);
+  });
+
+  await step("the offline verifier accepts all that, and not a record that names someone else", async () => {
+    const [file, trail] = [`${world.folder}/trail.jsonl`, await world.output("audit", "export")];
+    const verify = async (text) => (Deno.writeTextFileSync(file, text), (await task(["audit", "verify", file])).code);
+    assert.equal(await verify(trail), 0);
+    assert.equal(await verify(trail.replace('"by":"raj"', '"by":"ana"')), 1);
+  });
+});
+
+test("notify tells of each waiting request as text, and a slow or dead receiver delays nothing", async (world) => {
+  const [texts, released] = [[], Promise.withResolvers()];
+  const receiver = Deno.serve({ hostname: "127.0.0.1", port: 0, onListen() {} }, async (request) => {
+    texts.push((await request.json()).text);
+    await released.promise;
+    return new Response("ok");
+  });
+  const close = () => (released.resolve(), receiver.shutdown());
+  world.defer(close);
+  const service = await Service.start(world, { notify: { url: `http://127.0.0.1:${receiver.addr.port}/hook-secret` } });
+
+  // The receiver answers nothing until all of this is done.
+  const client = await service.register({ client_name: "<!channel> `*now*`" });
+  const tokens = await service.grant({ client });
+  const agent = await service.agent(tokens);
+  const asked = await agent.ask("delete_rows", order(10));
+  await asked.retry();
+  await until(() => texts.length === 2);
+  assert.equal(texts[0], `\`&lt;!channel&gt; '*now*' asks for access.\`\n${service.origin}/grant/${tokens.id}`);
+  assert.match(texts[1], /^`[^`<\n]+`\n\S+$/);
+  assert.ok(texts[1].endsWith(asked.link));
+  assert.doesNotMatch(texts.join() + service.log, /kettle|ddm_|did not answer/);
+
+  for (let i = 0; i < 30; i++) await service.authorize();
+  const { link } = await agent.ask("delete_rows", order(11));
+  await until(() => texts.some((text) => text.endsWith(link)), "strangers' requests crowd out no confirmation");
+  assert.equal(texts.filter((text) => text.endsWith(asked.link)).length, 1);
+
+  await close();
+  const last = await agent.ask("delete_rows", order(12));
+  await until(() => service.log.includes("notify.url did not answer"));
+  await (await service.signIn()).approve(last);
+  assert.equal((await last.retry()).value.deleted, 1);
+  assert.doesNotMatch(service.log, /hook-secret/);
+});
