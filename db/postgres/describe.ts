@@ -50,7 +50,7 @@ export async function describeTable(visible: VisibleSchema, name: string, limits
       type: column.type,
       not_null: column.notNull || undefined,
       default: column.generated ? undefined : open(column.expression),
-      generated: column.generated ? "stored" : undefined,
+      generated: column.generated ? column.definition.endsWith(" STORED") ? "stored" : "virtual" : undefined,
       identity: column.identity ?? undefined,
       values: details.notes[column.number]!.values ?? undefined,
       comment: open(details.notes[column.number]!.comment),

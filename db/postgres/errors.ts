@@ -64,6 +64,7 @@ async function hintFor(error: ServerError, sql: string, visible: VisibleSchema):
     return quoting(didYouMean(name, columns.map(({ name }) => name))) +
       " describe_table names the columns; text goes in 'single quotes'.";
   }
+  if (error.code === "2BP01") return " Drop those first, or add CASCADE, with apply_changes.";
   if (error.code === "42P18" || error.code === "42725") return " Give the placeholder a type, as in $1::int.";
   return " Nothing was changed. Correct the call and send it again.";
 }

@@ -43,13 +43,13 @@ export function quoteText(text: Text): string {
   return `${text.includes("\\") ? "E" : ""}'${text.replace(/['\\]/g, "$&$&")}'`;
 }
 
-function endOfComment(sql: string, start: number): number {
+/** Comments nest. One that never ends is kept in the SQL, for the server to refuse. */
+function endOfComment(sql: string, start: number): number | undefined {
   const marks = /\/\*|\*\//g;
   marks.lastIndex = start;
   for (let depth = 0, mark; (mark = marks.exec(sql));) {
     if ((depth += mark[0] === "/*" ? 1 : -1) === 0) return marks.lastIndex;
   }
-  return sql.length;
 }
 
 export function tokenize(sql: string): Token[] {
@@ -57,8 +57,10 @@ export function tokenize(sql: string): Token[] {
   for (let start = 0, end, depth = 0; start < sql.length; start = end) {
     TOKEN.lastIndex = start;
     let text = TOKEN.exec(sql)![0];
-    end = text === "/*" ? endOfComment(sql, start) : start + text.length;
-    if (/^([ \t\n\r\f\v]|--|\/\*)/.test(text)) continue;
+    const comment = text === "/*" ? endOfComment(sql, start) : undefined;
+    if (text === "/*" && !comment) text = sql.slice(start);
+    end = comment ?? start + text.length;
+    if (comment || /^([ \t\n\r\f\v]|--)/.test(text)) continue;
     if (/^\$[^$]*\$$/.test(text)) {
       const close = sql.indexOf(text, end);
       text = sql.slice(start, end = close === -1 ? sql.length : close + text.length);

@@ -156,3 +156,12 @@ contract("a migration is one confirmation and one undo, dropped columns' data in
     await world.confirmed(agent, "undo", { undo_id: done.undo_id });
   });
 });
+
+contract("writes that arrive together all land, though each updates the same tally", (engine) => ({
+  sql: `CREATE TABLE tally (n integer); INSERT INTO tally VALUES (0);
+    ${trigger(engine, "up", "INSERT ON o", "UPDATE tally SET n = n + 1")}`,
+}), async (world) => {
+  const agent = await world.agent();
+  await Promise.all(Array.from({ length: 24 }, () => agent.ok("insert_row", { table: "o", data: { uid: 3 } })));
+  assert.deepEqual(await world.column("SELECT n FROM tally UNION ALL SELECT count(*) FROM o WHERE uid = 3"), [24, 24]);
+});

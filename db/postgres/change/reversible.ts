@@ -76,7 +76,8 @@ export async function judgeUndo(outcome: Outcome, work: Work): Promise<Verdict> 
   } catch (error) {
     if (!(error instanceof Rejection && error.code === "undo_conflict")) throw error;
     // The message could quote a stored value, and this is put on record.
-    verdict.irreversible = "An undo was tried and failed: a trigger, a constraint or a missing privilege prevents it.";
+    verdict.irreversible =
+      "An undo was tried and failed: a trigger, constraint, type or missing privilege prevents it.";
   }
   await after.connection.execute("ROLLBACK TO trial");
   return verdict.irreversible ? verdict : { warnings: [...verdict.warnings, ...await warnOfColumns(outcome)] };

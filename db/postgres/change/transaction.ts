@@ -1,4 +1,5 @@
 /** Does a change in a transaction, the same way for the rehearsal and for the commit, and leaves it open. */
+import { setTimeout as sleep } from "node:timers/promises";
 import { BEYOND_REACH } from "../../change/statements.ts";
 import type { Access, Changed } from "../../database.ts";
 import { forbidden, Rejection } from "../../rejection.ts";
@@ -15,7 +16,8 @@ import { findOutcome, type Observation, wasRewritten } from "./outcome.ts";
 import { Budget, readable, type Row, RowReader } from "./rows.ts";
 import { Notes, type Work } from "./work.ts";
 
-const MAX_ATTEMPTS = 8;
+const MAX_ATTEMPTS = 20;
+const BACKOFF_MILLISECONDS = 10;
 const BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ";
 /** Taking the id now makes every row that this transaction writes younger than any other that it can see. */
 const START =
@@ -115,6 +117,7 @@ export async function makeChange(
       if (!isCollision(error)) throw error;
     }
     await lease.connection.execute("ROLLBACK");
+    await sleep(Math.random() * attempt * BACKOFF_MILLISECONDS);
   }
   throw new Rejection("busy", "Other programs keep writing the same rows. Nothing was changed. Call again shortly.");
 }

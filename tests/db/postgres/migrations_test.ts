@@ -176,6 +176,8 @@ test("a change holds nothing but rows, tables, indexes, views and triggers", asy
       "WITH d AS (DELETE FROM o RETURNING *) SELECT * INTO kept FROM d",
     ]
   ) refused(await e.rehearse(["UPDATE u SET credit = 0", sql]), "not_permitted");
+  refused(await e.rehearse("DELETE FROM o /* WHERE id = 10"), "sql_error", /unterminated/);
+  refused(await e.rehearse({ kind: "drop", table: "u" }), "sql_error", /CASCADE/);
   refused(await e.rehearse("DELETE FROM o; COMMIT"), "invalid_arguments");
   refused(await e.rehearse({ kind: "delete", table: "o", where: "false) OR (true", params: [] }), "invalid_arguments");
   refused(
