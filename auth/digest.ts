@@ -9,8 +9,11 @@ export function canonical(value: unknown): string {
       : JSON.stringify(value);
   }
   const object = value as Record<string, unknown>;
-  const keys = Object.keys(object).filter((key) => object[key] !== undefined).sort();
-  return `{${keys.map((key) => `${JSON.stringify(key)}:${canonical(object[key])}`)}}`;
+  let text = "";
+  for (const key of Object.keys(object).sort()) {
+    if (object[key] !== undefined) text += `,${JSON.stringify(key)}:${canonical(object[key])}`;
+  }
+  return `{${text.slice(1)}}`;
 }
 
 export function sha256(data: string | Uint8Array): string {

@@ -1,5 +1,4 @@
 /** From a source's settings to a `Database`. This is the one place that chooses an engine, and it loads only that one. */
-import process from "node:process";
 import type { Access, Database, KeptCopy, Limits } from "./database.ts";
 import { isPostgresUrl } from "./postgres/url.ts";
 import { SqliteDatabase } from "./sqlite/database.ts";

@@ -78,13 +78,13 @@ async function grant(scopes: string[]): Promise<void> {
   await human(`Allow ${scopes.join(" and ")}.`, link, (passkey) => passkey.approve(link, { scopes, duration: "1h" }));
 }
 
-async function askToDelete(args: object, decision: "approve" | "decline", expected: string): Promise<void> {
-  const reply = await call("delete_rows", args, "confirmation_required");
+async function ask(tool: string, args: object, decision: "approve" | "decline", expected: string): Promise<string> {
+  const reply = await call(tool, args, "confirmation_required");
   const action_attestation_id = valueIn(reply, "action_attestation_id");
-  if (!action_attestation_id) return;
+  if (!action_attestation_id) return reply;
   const link = linkIn(reply);
   await human(decision === "approve" ? "Approve it." : "Decline it.", link, (passkey) => passkey[decision](link, {}));
-  await call("delete_rows", { ...args, action_attestation_id }, expected);
+  return await call(tool, { ...args, action_attestation_id }, expected);
 }
 
 console.log(`A throwaway database and state are in ${folder}, and are deleted at the end.`);
@@ -108,10 +108,33 @@ narrate("A scope that was not granted is refused by name.");
 await call("insert_row", { table: "customers", data: { name: "New Shop" } }, "insufficient_scope");
 
 narrate("A delete waits for the human, who sees the cascade and declines. That is final.");
-await askToDelete({ table: "customers", where: "city IS NOT NULL" }, "decline", "confirmation_declined");
+await ask("delete_rows", { table: "customers", where: "city IS NOT NULL" }, "decline", "confirmation_declined");
 
 narrate("A narrower delete is confirmed, and runs once.");
-await askToDelete({ table: "customers", where: "name = 'Test Account'" }, "approve", "{");
+await ask("delete_rows", { table: "customers", where: "name = 'Test Account'" }, "approve", "{");
+
+narrate("A task of several statements is one call and one touch. It needs a wider grant.");
+await grant(["db:read", "db:write", "db:delete"]);
+const prices = { sql: "SELECT id, customer_id, cents FROM orders" };
+const merged = await ask(
+  "apply_changes",
+  {
+    statements: [
+      { sql: "UPDATE orders SET cents = round(cents * 1.1) WHERE status = 'open'" },
+      { sql: "UPDATE orders SET customer_id = ? WHERE customer_id = ?", params: [2, 3] },
+      { sql: "DELETE FROM customers WHERE id = 3" },
+    ],
+    reason: "Raise open orders by 10%, and merge Maple Dental into Northside Books",
+  },
+  "approve",
+  "{",
+);
+await call("run_query", prices, "{");
+
+narrate("One undo puts all of it back.");
+const undo_id = /undo_[0-9a-f]+/.exec(merged)?.[0];
+if (undo_id) await ask("undo", { undo_id }, "approve", "{");
+await call("run_query", prices, "{");
 
 narrate("The owner revokes the grant, and the very next call is refused.");
 const id = /grant_\w+/.exec(await owner("grants"))?.[0];

@@ -1,5 +1,3 @@
-import process from "node:process";
-
 function collect(): void {
   process.getBuiltinModule("node:v8").setFlagsFromString("--expose-gc");
   process.getBuiltinModule("node:vm").runInNewContext("gc")();

@@ -35,10 +35,9 @@ export function lineSplitter(
 /** Resolves at the end of the stream. */
 export async function readLines(
   stream: ReadableStream<Uint8Array>,
-  onLine: (line: string, cut: boolean) => void,
-  limit?: number,
+  onLine: (line: string) => void,
 ): Promise<void> {
-  const push = lineSplitter(onLine, limit);
+  const push = lineSplitter(onLine);
   // One buffer, passed back and forth. Iterating the stream would allocate 64 kB for each message.
   const reader = stream.getReader({ mode: "byob" });
   for (let buffer = new ArrayBuffer(65536);;) {
@@ -47,6 +46,13 @@ export async function readLines(
     push(value);
     buffer = value.buffer;
   }
+}
+
+/** Resolves at the end of the input. Plain reads take less time and memory than a stream over them. */
+export async function readStdin(onLine: (line: string, cut: boolean) => void, limit?: number): Promise<void> {
+  const push = lineSplitter(onLine, limit);
+  const buffer = new Uint8Array(65536);
+  for (let size; (size = await Deno.stdin.read(buffer)) !== null;) push(buffer.subarray(0, size));
 }
 
 export function writeStdout(text: string): void {

@@ -1,10 +1,12 @@
 // `deno task bench [PART...]` prints the figures in docs/performance.md. It reads /proc, so it needs Linux.
 import { changesAtScale, insertAtScale, manyTables } from "./changes.ts";
+import { compareHttp } from "./http.ts";
 import { comparePeers } from "./peers.ts";
 import { auditAtScale, deadline, listAtScale, longRun } from "./scale.ts";
 
 const PARTS = {
   peers: comparePeers,
+  http: compareHttp,
   changes: changesAtScale,
   insert: insertAtScale,
   tables: manyTables,

@@ -36,7 +36,7 @@ export function readArguments(
     const value = given[name] === null || given[name] === "" ? undefined : given[name];
     const { data, error } = z.safeParse(field, value);
     const problem = error && (value === undefined ? "It is missing or empty" : error.issues[0]!.message);
-    const where = error?.issues[0]!.path.map((step) =>
+    const where = error?.issues[0]?.path.map((step) =>
       typeof step === "number" ? `, item ${step + 1}` : `, ${String(step)}`
     ).join("");
     if (problem) refusal ??= invalid(`${name}${where}: ${brief(problem, 300).replace(/\.$/, "")}.`);

@@ -11,7 +11,7 @@ import {
 import { serveStdio as serveConnection } from "@modelcontextprotocol/server/stdio";
 import type { Gate } from "../../auth/gate.ts";
 import { collectEvery } from "../../db/runtime/heap.ts";
-import { readLines, writeStdout } from "../../db/runtime/lines.ts";
+import { readStdin, writeStdout } from "../../db/runtime/lines.ts";
 import { createServer, MAX_MESSAGE_LENGTH } from "./server.ts";
 
 /** Calls that were piped in just before the end of input get this long to finish. */
@@ -61,13 +61,13 @@ export async function serveStdio(gate: Gate): Promise<void> {
     close: () => Promise.resolve(transport.onclose?.()),
   };
   const server = serveConnection(({ era }) => createServer(gate, era), { transport });
-  const worked = collectEvery(2000);
+  const worked = collectEvery(400);
   const deliver = (message: JSONRPCMessage): void => {
     transport.onmessage!(message);
     worked();
   };
   await Promise.race([
-    readLines(Deno.stdin.readable, (line, cut) => receive(deliver, line, cut), MAX_MESSAGE_LENGTH),
+    readStdin((line, cut) => receive(deliver, line, cut), MAX_MESSAGE_LENGTH),
     new Promise<void>((stop) =>
       (["SIGINT", "SIGTERM"] as const).forEach((signal) => Deno.addSignalListener(signal, stop))
     ),

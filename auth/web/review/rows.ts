@@ -80,11 +80,14 @@ function showTable(reviewed: Reviewed, at: number, offset: number, limit: number
   const rank = (i: number): number => key.includes(i) ? 0 : isChanged(i) ? 1 : 2;
   const shown = [...columns.keys()].filter((i) => !columns[i]!.hidden && (!columns[i]!.implicit || key.includes(i)))
     .sort((a, b) => rank(a) - rank(b));
+  // A wide table scrolls sideways, so a changed column can be out of sight.
+  const changed = shown.filter(isChanged).map((i) => nameOf(columns[i]!));
   const name = nameOf(layout);
   const range = offset > 0 ? `${offset + 1} to ${offset + rows.length}` : rows.length;
   const withheld = columns.filter(({ hidden }) => hidden).length;
   return html`
     <h2><code>${name}</code>: ${range} of ${counted(sizeOf(layout), "row")}</h2>
+        ${changed.length > 0 && html`<p class="quiet">Changed in these rows: <code>${changed.join(", ")}</code></p>`}
     ${table(
       `Rows of ${name}`,
       ["", ...shown.map((i) => nameOf(columns[i]!))],

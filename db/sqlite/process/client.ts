@@ -21,8 +21,9 @@ export class SupervisorClient implements AsyncDisposable {
   #gone = false;
 
   constructor(program: Program, env: Record<string, string>) {
+    const entry = program.entry?.endsWith(".ts") ? new URL("./main.ts", import.meta.url).href : program.entry;
     // The supervisor may read nothing from the environment, so it is told what to pass on to its workers.
-    this.#supervisor = startRole(program, "keeper", [`--allow-run=${program.executable}`], env);
+    this.#supervisor = startRole({ ...program, entry }, "keeper", [`--allow-run=${program.executable}`], env);
     this.#supervisor.send(JSON.stringify(env) + "\n");
     readLines(this.#supervisor.output, (line) => this.#receive(line)).finally(() => {
       this.#gone = true;

@@ -3,7 +3,7 @@
  * Starting the next worker takes run permission, which equals full access; the supervisor exists so that neither the
  * process that reads an agent's messages nor the one that runs its SQL has to hold that.
  */
-import { readLines } from "../../runtime/lines.ts";
+import { readStdin } from "../../runtime/lines.ts";
 import type { Program } from "../../runtime/program.ts";
 import { keepOnly } from "../../runtime/sandbox.ts";
 import { Pool } from "./pool.ts";
@@ -25,7 +25,7 @@ export async function runSupervisor(program: Program): Promise<never> {
       close();
     });
   }
-  await readLines(Deno.stdin.readable, (line) => {
+  await readStdin((line) => {
     if (!env) return void (env = JSON.parse(line));
     const message = unframe(line);
     if (message.verb === "open") {

@@ -8,6 +8,8 @@ import { Session } from "../session.ts";
 import { frame, type Message, type Opening, type Ready, unframe } from "./protocol.ts";
 import { startWatchdog } from "./watchdog.ts";
 
+const MAX_HELD_LENGTH = 30_000_000;
+
 /** Blocking reads: a worker has nothing else to do, and they are quicker than the event loop. */
 function* messages(): Generator<Message, void> {
   const lines: string[] = [];
@@ -38,20 +40,32 @@ export function runWorker(): void {
   writeStdout(frame(first, "ready", JSON.stringify({ ok: true, value })));
   startWatchdog(parent);
 
-  const worked = collectEvery(1000);
+  const worked = collectEvery(500);
   for (const message of inbox) {
     const started = performance.now();
+    // The gate is slower to store parts than a job is to make them, and a rehearsal must not hold its lock for that.
+    const parts: string[] = [];
+    let length = 0;
+    const flush = (): void => {
+      for (const part of parts.splice(0)) writeStdout(frame(message, "kept", part));
+      length = 0;
+    };
     const ask = (request: string, expected: Message["verb"]): string => {
+      flush();
       writeStdout(request);
       const reply = inbox.next().value;
       if (reply?.verb === expected) return reply.body;
       throw new Rejection("cancelled", "The change was rolled back.");
     };
     const answer = session.run(JSON.parse(message.body), {
-      keep: (part) => writeStdout(frame(message, "kept", part)),
+      keep(part) {
+        parts.push(part);
+        if ((length += part.length) > MAX_HELD_LENGTH) flush();
+      },
       nextPart: () => ask(frame(message, "need"), "part").replace(/^null$/, "") || undefined,
       intend: (changed) => ask(frame(message, "prepared", JSON.stringify(changed)), "commit"),
     });
+    if (answer.ok) flush();
     writeStdout(frame(message, "done", JSON.stringify(answer)));
     worked(1 + message.body.length / 1000 + performance.now() - started);
   }

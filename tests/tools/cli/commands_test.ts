@@ -79,6 +79,6 @@ Deno.test("the demo tells the whole story, and says that its human is simulated"
   assert.equal(code, 0, err);
   assert.match(
     out,
-    /simulated passkey.*insufficient_scope.*confirmation_declined.*"deleted":1.*not_authorized.*intact/s,
+    /simulated passkey.*insufficient_scope.*confirmation_declined.*"deleted":1.*\[3,2,3850\].*Undoes undo_.*\[3,2,3500\].*not_authorized.*intact/s,
   );
 });
