@@ -32,7 +32,6 @@ class Cluster {
   port;
 
   constructor() {
-    if (!binaries) throw new Error("REQUIRE_POSTGRES is set, but PostgreSQL's initdb was not found.");
     this.give(this.dir);
     const passwordFile = this.write("password", this.password);
     this.run(
@@ -141,6 +140,7 @@ let started;
 let databases = 0;
 
 export function cluster() {
+  if (!binaries) throw new Error("REQUIRE_POSTGRES is set, but PostgreSQL's initdb was not found.");
   return started ??= new Cluster();
 }
 
