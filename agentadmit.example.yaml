@@ -6,8 +6,10 @@ app_id: app_PASTE_YOUR_APP_ID
 api_key: aa_test_PASTE_YOUR_API_KEY
 
 # The rest is optional. Relative paths resolve beside this file.
-# database: demo.db
+# database: demo.db   # or postgres://gate@db.internal/shop
 # state_dir: state
 # hide: [secret, users.email]
+# only: [customers, orders]
+# scopes: [db:read, db:write]
 # limits: { query_seconds: 10, max_rows: 200, max_bytes: 40000, confirm_wait_seconds: 40 }
 # undo: { days: 7, max_bytes: 100000000 }

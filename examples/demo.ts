@@ -1,24 +1,40 @@
 /** Plays an agent against the real server, over stdio, on a throwaway database. You, or a simulation, are the human. */
 import { setTimeout as sleep } from "node:timers/promises";
+import { resolve } from "node:path";
+import { parseArgs } from "node:util";
 import { fileURLToPath } from "node:url";
 import { Client } from "@modelcontextprotocol/sdk/client";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { Passkey } from "../tests/support/passkey.ts";
+import { CHINOOK, SHOP } from "./scripts.ts";
 
-const USAGE = "Usage: deno task demo [--unattended]\nWith --unattended, or no terminal, a simulation plays the human.";
-const words = Deno.args.filter((word) => word !== "--");
-if (words.some((word) => word !== "--unattended")) {
-  console.log(USAGE);
-  Deno.exit(words.includes("--help") ? 0 : 1);
+const USAGE = `Usage: deno task demo [--unattended] [--db FILE] [--program FILE]
+  --unattended    A simulation plays the human, as it does when there is no terminal
+  --db FILE       Play on a copy of this Chinook sample database, and not on the demo shop
+  --program FILE  Run this bundle, and not the source`;
+
+function readFlags(): { unattended?: boolean; db?: string; program?: string } {
+  const options = { unattended: { type: "boolean" }, db: { type: "string" }, program: { type: "string" } } as const;
+  try {
+    return parseArgs({ args: Deno.args.filter((word) => word !== "--"), options }).values;
+  } catch {
+    console.log(USAGE);
+    Deno.exit(Deno.args.includes("--help") ? 0 : 1);
+  }
 }
-const simulated = words.length > 0 || !Deno.stdin.isTerminal() ? new Passkey() : undefined;
+
+const flags = readFlags();
+const locate = (path: string): string => resolve(Deno.env.get("INIT_CWD") ?? ".", path);
+const script = flags.db ? CHINOOK : SHOP;
+const simulated = flags.unattended || !Deno.stdin.isTerminal() ? new Passkey() : undefined;
 
 const folder = Deno.makeTempDirSync({ prefix: "demo-database-" });
 addEventListener("unload", () => Deno.removeSync(folder, { recursive: true }));
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) Deno.addSignalListener(signal, () => Deno.exit(1));
 // The person's own settings must not steer the demo to their database or their account.
 const env = { ...Deno.env.toObject(), AGENTADMIT_CONFIG: "", AGENTADMIT_API_KEY: "", DEMO_DB_PATH: "" };
-const main = fileURLToPath(new URL("../main.ts", import.meta.url));
+if (flags.db) Deno.writeFileSync(`${folder}/demo.db`, Deno.readFileSync(locate(flags.db)));
+const main = flags.program ? locate(flags.program) : fileURLToPath(new URL("../main.ts", import.meta.url));
 const command = (...args: string[]): string[] => ["run", "--allow-all", main, ...args, "--dir", folder];
 
 const client = new Client({ name: "demo agent", version: "1" });
@@ -101,40 +117,26 @@ narrate("With no token, the agent gets a link and nothing else.");
 await grant(["db:read", "db:delete"]);
 
 narrate("Now it can read.");
-const sql = "SELECT name, count(*) AS orders FROM customers c JOIN orders o ON o.customer_id = c.id GROUP BY c.id";
-await call("run_query", { sql }, "{");
+await call("run_query", script.read, "{");
 
 narrate("A scope that was not granted is refused by name.");
-await call("insert_row", { table: "customers", data: { name: "New Shop" } }, "insufficient_scope");
+await call("insert_row", script.insert, "insufficient_scope");
 
-narrate("A delete waits for the human, who sees the cascade and declines. That is final.");
-await ask("delete_rows", { table: "customers", where: "city IS NOT NULL" }, "decline", "confirmation_declined");
+narrate("A delete waits for the human, who sees its rows and declines. That is final.");
+await ask("delete_rows", script.broadDelete, "decline", "confirmation_declined");
 
 narrate("A narrower delete is confirmed, and runs once.");
-await ask("delete_rows", { table: "customers", where: "name = 'Test Account'" }, "approve", "{");
+await ask("delete_rows", script.narrowDelete, "approve", "{");
 
 narrate("A task of several statements is one call and one touch. It needs a wider grant.");
 await grant(["db:read", "db:write", "db:delete"]);
-const prices = { sql: "SELECT id, customer_id, cents FROM orders" };
-const merged = await ask(
-  "apply_changes",
-  {
-    statements: [
-      { sql: "UPDATE orders SET cents = round(cents * 1.1) WHERE status = 'open'" },
-      { sql: "UPDATE orders SET customer_id = ? WHERE customer_id = ?", params: [2, 3] },
-      { sql: "DELETE FROM customers WHERE id = 3" },
-    ],
-    reason: "Raise open orders by 10%, and merge Maple Dental into Northside Books",
-  },
-  "approve",
-  "{",
-);
-await call("run_query", prices, "{");
+const merged = await ask("apply_changes", script.task, "approve", "{");
+await call("run_query", script.check, "{");
 
 narrate("One undo puts all of it back.");
 const undo_id = /undo_[0-9a-f]+/.exec(merged)?.[0];
 if (undo_id) await ask("undo", { undo_id }, "approve", "{");
-await call("run_query", prices, "{");
+await call("run_query", script.check, "{");
 
 narrate("The owner revokes the grant, and the very next call is refused.");
 const id = /grant_\w+/.exec(await owner("grants"))?.[0];

@@ -46,7 +46,7 @@ Deno.test("every link between pages leads somewhere", () => {
   const pages = [...Deno.readDirSync(`${ROOT}docs`)].map(({ name }) => `docs/${name}`).filter((name) =>
     name.endsWith(".md")
   );
-  for (const page of ["README.md", ...pages]) {
+  for (const page of ["README.md", "CONTRIBUTING.md", "SECURITY.md", ...pages]) {
     for (const [, target] of read(page).matchAll(/\]\((?!http)([^)#]+)/g)) {
       assert.ok(existsSync(`${ROOT}${page.replace(/[^/]*$/, "")}${target}`), `${page}: ${target}`);
     }

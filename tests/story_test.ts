@@ -1,8 +1,10 @@
 // The whole story on real data: an MCP client over stdio, and a passkey in Chromium.
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
+import { SHOP } from "../examples/scripts.ts";
 import { browserTest } from "./support/browser.ts";
-import { ROOT, startTask } from "./support/process.ts";
+import { ROOT, run, startTask, task } from "./support/process.ts";
+import { test } from "./support/world.ts";
 
 /** The Chinook sample database by Luis Rocha (github.com/lerocha/chinook-database, MIT). */
 const CHINOOK = Deno.env.get("CHINOOK") ?? `${ROOT}../shared/data/chinook/chinook.sqlite`;
@@ -32,27 +34,58 @@ browserTest(
   },
 );
 
-browserTest("a day in the demo shop, which the README's pictures show", { base: "" }, async (world, human) => {
-  world.configure({ database: "demo.db" });
-  const agent = await human.grant(await world.spawn({ name: "assistant" }));
-  await agent.rows("SELECT city, sum(cents) FROM orders JOIN customers c ON c.id = customer_id GROUP BY city");
+test("the demo plays on Chinook, from the source and from the bundle", { skip, prepared: false }, async (world) => {
+  const bundle = `${world.folder}/bundle.js`;
+  await run(Deno.execPath(), [
+    "bundle",
+    "--minify",
+    "--config",
+    `${ROOT}deno.json`,
+    "--output",
+    bundle,
+    `${ROOT}main.ts`,
+  ]);
+  for (const flags of [[], ["--program", bundle]]) {
+    const { code, out, err } = await task(["demo", "--db", CHINOOK, ...flags]);
+    assert.equal(code, 0, err);
+    assert.match(out, /8,715 rows.*confirmation_declined.*\[\[1\.09,58\]\].*\[\[0\.99,59\]\].*intact/s);
+  }
+});
+
+browserTest("the README's story, in the demo shop that its picture shows", { base: "" }, async (world, human) => {
+  const database = `${world.folder}/shop.db`;
+  await world.output("seed", "--db", database);
+  world.engine.database = database;
+  const { mcpServers } = JSON.parse(await world.output("connect", "--db", database, "--json"));
+  const agent = await human.grant(await world.spawn({ name: "assistant", ...mcpServers["demo-database-shop"] }));
+  assert.equal((await agent.rows(SHOP.read.sql)).length, 4);
   await agent.refused("not_permitted", "run_query", { sql: "DELETE FROM orders" });
-  const tidy = await agent.ask("delete_rows", { table: "customers", where: "name = 'Test Account'" });
-  await human.page.goto(tidy.link);
+  const before = world.dump();
+  const asked = await agent.ask("apply_changes", SHOP.task);
+  await human.page.goto(asked.link);
   await human.sees("orders: 2 of 2 rows");
   await human.shoot("confirm");
-  await human.approve(tidy);
-  await tidy.retry();
-  await agent.ask("update_rows", { table: "orders", set: { status: "paid" }, where: "status = 'open'" });
+  await human.approve(asked);
+  await asked.retry();
+  assert.deepEqual(world.column("SELECT id FROM customers ORDER BY id"), [1, 2, 4]);
+  await agent.ask("update_rows", { table: "customers", set: { city: "Porto" }, where: "id = 1" });
 
   await using console = await startTask(["console", "--config", world.configFile]);
   await human.page.setViewportSize({ width: 1280, height: 500 });
   await human.page.goto(console.link);
-  await human.sees("customers: 1 row deleted; orders: 2 rows deleted");
+  await human.sees("orders: 2 rows updated; customers: 1 row deleted");
   await human.shoot("console");
   const [review] = await Promise.all([
     human.page.context().waitForEvent("page"),
     human.page.getByText("Review").click(),
   ]);
-  assert.equal(await review.innerText("ins"), "'paid'");
+  assert.equal(await review.innerText("ins"), "'Porto'");
+  await human.press("Restore");
+  await human.press("Yes, restore");
+  await human.sees(/Restored undo_/);
+  assert.deepEqual(world.dump(), before);
+  await human.press("Revoke");
+  await human.press("Yes, revoke");
+  await human.sees("No agent has access");
+  await agent.refused("not_authorized", "list_tables");
 });

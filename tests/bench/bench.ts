@@ -2,11 +2,13 @@
 import { changesAtScale, insertAtScale, manyTables } from "./changes.ts";
 import { compareHttp } from "./http.ts";
 import { comparePeers } from "./peers.ts";
+import { comparePostgres } from "./postgres.ts";
 import { auditAtScale, deadline, listAtScale, longRun } from "./scale.ts";
 
 const PARTS = {
   peers: comparePeers,
   http: compareHttp,
+  postgres: comparePostgres,
   changes: changesAtScale,
   insert: insertAtScale,
   tables: manyTables,

@@ -10,6 +10,7 @@ import { describeEffect } from "../../summary.ts";
 import { counted } from "../../text.ts";
 import { type Content, type Html, html } from "../html.ts";
 import { instant, row, table } from "../layout.ts";
+import { verbatim } from "../review/text.ts";
 import { signInForm } from "../sign_in.ts";
 import { showActivity } from "./chart.ts";
 
@@ -43,7 +44,7 @@ export const SHELL = html`
         <option value="">Any</option>
         ${["allowed", "refused", ...REFUSAL_CODES].map((verdict) => html`<option>${verdict}</option>`)}
       </select></label>
-      ${field("Since", "since", "2h, or 2026-01-31")}${field("Until", "until", "2026-01-31T09:00 (UTC)")}${field(
+      ${field("Since", "since", "2h")}${field("Until", "until", "2026-01-31")}${field(
         "Search",
         "search",
         "Any text",
@@ -168,7 +169,7 @@ function recordRow(record: Found): Content[] {
   const details = [
     sql &&
     html`<code>${
-      sql.length > 2000 ? `${sql.slice(0, 2000).toWellFormed()}… (\`audit export\` has all of it)` : sql
+      verbatim(sql.length > 2000 ? `${sql.slice(0, 2000).toWellFormed()}… (\`audit export\` has all of it)` : sql, true)
     }</code>`,
     effect && describeEffect(effect),
     by && `By ${by}.`,
