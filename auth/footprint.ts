@@ -72,7 +72,10 @@ function marksOfSchema({ manifest, secret }: Rehearsed): Marks[] {
     }));
 }
 
-function* groupsOf({ manifest, secret }: Rehearsed) {
+/** One table's rows of one kind. */
+type Group = { at: number; layout: Manifest["tables"][number]; kind: RowKind; id: string; count: number };
+
+function* groupsOf({ manifest, secret }: Rehearsed): Generator<Group> {
   for (const [at, layout] of manifest.tables.entries()) {
     for (const kind of KINDS) {
       if (layout[kind] > 0) {

@@ -1,4 +1,3 @@
-// deno-lint-ignore-file ban-ts-comment
 // @ts-nocheck: the demo borrows this file, and tests carry no type annotations.
 // A passkey in software, and the requests that the pages' script would make with it.
 import { Buffer } from "node:buffer";

@@ -8,6 +8,7 @@ import type { Connection } from "../connection.ts";
 import { type Definition, moduleOf, type Schema, type Table } from "../schema.ts";
 import { fold, quoteName, wordsOf } from "../sql_text.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
+import { glimpse } from "./cells.ts";
 import { brokenBy, working } from "./dependents.ts";
 import { recordDiff, type TableDiff } from "./diff.ts";
 import { changedValues, readSequences } from "./integrity.ts";
@@ -117,11 +118,6 @@ function recordParents(
       rows: [{ kind: "parent", from, after, order }],
     });
   }
-}
-
-/** Enough of a value to know it again. */
-export function glimpse(value: string): string {
-  return `iif(typeof(${value}) IN ('text', 'blob'), substr(${value}, 1, 60), ${value})`;
 }
 
 export interface Outcome {

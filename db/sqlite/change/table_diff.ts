@@ -28,8 +28,19 @@ function fillOf(connection: Connection, column: Column | undefined): Cell {
   return connection.first<[string]>(`SELECT json_array(${cellOf("v", true, true)}) FROM ${name}`)![0].slice(1, -1);
 }
 
+interface Frame extends Omit<TableDiff, "rows"> {
+  /** The row that an entry of the log holds, and the row `t` of the table, as one expression for each column. */
+  old(entry: string): string[];
+  current: string[];
+}
+
 /** `names` holds the name now of each column that the table had. Columns that it has gained follow those. */
-function frame(comparison: Comparison, was: Shape | undefined, names: (string | undefined)[], now: Shape | undefined) {
+function frame(
+  comparison: Comparison,
+  was: Shape | undefined,
+  names: (string | undefined)[],
+  now: Shape | undefined,
+): Frame {
   const { connection } = comparison;
   const declared = (shape: Shape | undefined, name: string | undefined): Column | undefined =>
     shape?.declared.find((column) => column.name === name);
@@ -58,7 +69,6 @@ function frame(comparison: Comparison, was: Shape | undefined, names: (string | 
   return {
     layout,
     untyped,
-    /** The row that an entry of the log holds, and the row of the table `t`. */
     old: (entry: string) =>
       columns.map(({ before, fill }, i) => before === undefined ? literalOf(fill ?? "null") : `${entry}.c${i}`),
     current: columns.map(({ after }) => after === undefined ? "NULL" : `t.${quoteName(after)}`),

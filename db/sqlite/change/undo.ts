@@ -15,7 +15,9 @@ import { abandoned, parentless, readSequences } from "./integrity.ts";
 import { type Copy, readCopy, readTuples } from "./kept_copy.ts";
 import { seenAs } from "./run.ts";
 import { indexTriggers, isMaintained, mirrorsItsTable, rebuildIndex } from "./search_index.ts";
-import { TableUndo } from "./undo_table.ts";
+import { Stage } from "./stage.ts";
+import { checkParents, checkRows } from "./undo_check.ts";
+import { diffOf, removeRows } from "./undo_rows.ts";
 
 const idOf = (type: string, name: string | undefined): string => `${type} ${fold(name ?? "")}`;
 
@@ -79,10 +81,10 @@ function drop(connection: Connection, definitions: Pick<Definition, "type" | "na
 }
 
 /** Returns the schema that it leaves. */
-function write(start: VisibleSchema, copy: Copy, undos: TableUndo[]): Schema {
+function write(start: VisibleSchema, copy: Copy, stages: Stage[]): Schema {
   const { connection, schema } = start;
   const redefined = new Set(copy.schema.map(({ type, after }) => idOf(type, after)));
-  const isWhole = ({ layout }: TableUndo): boolean =>
+  const isWhole = ({ layout }: Stage): boolean =>
     layout.after === undefined || redefined.has(idOf("table", layout.after));
   const isOurs = ({ type, name }: Definition): boolean => redefined.has(idOf(type, name));
   const earlier = (...types: string[]): { name: string; sql: string }[] =>
@@ -90,13 +92,13 @@ function write(start: VisibleSchema, copy: Copy, undos: TableUndo[]): Schema {
       .map(({ before, beforeSql }) => ({ name: before!, sql: beforeSql! }));
   // Whatever hangs on a table that is dropped goes with it, and every trigger has to go for a while.
   const hosts = [
-    ...undos.map((undo) => undo.layout.after),
+    ...stages.map((stage) => stage.layout.after),
     ...copy.schema.filter(({ type }) => type === "view").map(({ after }) => after),
   ];
-  const wholes = new Set(undos.filter(isWhole).map(({ layout }) => fold(layout.after ?? "")));
+  const wholes = new Set(stages.filter(isWhole).map(({ layout }) => fold(layout.after ?? "")));
   const displaced = hosts.flatMap((name) => schema.attachedTo(name ?? ""))
     .filter((item) => !isOurs(item) && (item.type === "trigger" || wholes.has(fold(item.table))));
-  const tables = undos.flatMap(({ layout }) => layout.after ?? []);
+  const tables = stages.flatMap(({ layout }) => layout.after ?? []);
   const indexes = copy.engine.indexes.flatMap((name) => schema.find(name) ?? []).filter(({ name }) =>
     !redefined.has(idOf("table", name))
   );
@@ -109,7 +111,7 @@ function write(start: VisibleSchema, copy: Copy, undos: TableUndo[]): Schema {
 
   drop(connection, [...displaced, ...schema.definitions.filter((item) => isOurs(item) && item.type !== "table")]);
   define(connection, firing);
-  const putBacks = undos.map((undo) => undo.remove(schema, isWhole(undo)));
+  const putBacks = stages.map((stage) => removeRows(stage, schema, isWhole(stage)));
   drop(connection, schema.definitions.filter((item) => isOurs(item) && item.type === "table"));
   define(connection, earlier("table"));
   for (const sql of Object.values(copy.engine.settings).flat()) connection.exec(sql);
@@ -136,27 +138,27 @@ export function runUndo(
   checkSchema(schema, copy);
   const all = copy.tables.map((layout) => {
     for (const column of layout.columns) column.hidden = hidden.hasColumn(nameOf(layout), nameOf(column)) || undefined;
-    return new TableUndo(connection, layout);
+    return new Stage(connection, layout);
   });
   for (let part; (part = nextPart()) !== undefined;) {
     const tuples = readTuples(copy, part);
     all[tuples.table]!.load(tuples);
   }
   const doubts = new Doubts();
-  const undos = all.filter(({ layout }) => !layout.parentOf);
-  for (const undo of undos) {
-    if (copy.version === 1) undo.upgrade(schema);
-    undo.check(schema, doubts);
+  const stages = all.filter(({ layout }) => !layout.parentOf);
+  for (const stage of stages) {
+    if (copy.version === 1) stage.upgrade(schema);
+    checkRows(stage, schema, doubts);
   }
-  for (const undo of all) {
-    if (undo.layout.parentOf) undo.checkParents(schema, all[undo.layout.parentOf.layout]!, doubts);
+  for (const stage of all) {
+    if (stage.layout.parentOf) checkParents(stage, schema, all[stage.layout.parentOf.layout]!, doubts);
   }
 
   const baseline = new Baseline(start);
   for (const { after } of copy.schema) baseline.beforeSchemaChange(schema.find(after ?? ""));
-  const now = seenAs(start.access, start, write(start, copy, undos));
+  const now = seenAs(start.access, start, write(start, copy, stages));
   resetSequences(connection, baseline.sequences, copy);
-  const diffs = undos.map(({ diff }) => diff);
+  const diffs = stages.map(diffOf);
   for (const { layout } of diffs) layout.definition = now.schema.find(layout.after ?? "")?.sql;
   const [left] = abandoned(connection, now.schema, diffs);
   if (left) {

@@ -226,3 +226,10 @@ hosted("a one-time token that is refused is refused with the service's code", as
   tamper(world, "exchange", () => Response.json({ error: "token_expired" }, { status: 400 }));
   await agent.refused("not_authorized", "list_tables", {}, /token_expired/);
 });
+
+hosted("a yes that lacks the call's scope is not taken for one", async (world) => {
+  const agent = await settled(world);
+  tamper(world, "verify", (good) => ({ ...good, scopes: ["db:write"] }));
+  // No engine stands behind this tool to refuse it a second time.
+  await agent.refused("insufficient_scope", "list_changes");
+});

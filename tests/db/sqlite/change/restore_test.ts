@@ -1,6 +1,8 @@
 // What a confirmed call removed or overwrote can be put back exactly, by the owner alone.
 import assert from "node:assert/strict";
+import { DatabaseSync } from "node:sqlite";
 import { mock } from "node:test";
+import { PROGRAM, run } from "../../../support/process.ts";
 import { test } from "../../../support/world.ts";
 
 const ADA = { table: "u", where: "id = 1" };
@@ -155,4 +157,36 @@ test("above the size limit the human is told beforehand that there is no copy", 
   await world.approve(asked);
   assert.equal((await asked.retry()).value.undo_id, null);
   assert.match(await world.output("restore"), /No rows are kept/);
+});
+
+test("however little room the state file has, what `restore` says is what happened", async (world) => {
+  const agent = await world.agent();
+  const { undo_id } = await world.confirmed(agent, "delete_rows", ADA);
+  using state = new DatabaseSync(`${world.stateDir}/state.db`);
+  let refusals = 0;
+  for (let kilobytes = 36;; kilobytes += 8, refusals++) {
+    state.exec("PRAGMA wal_checkpoint(TRUNCATE)");
+    const command = [
+      PROGRAM.executable,
+      "run",
+      "--allow-all",
+      PROGRAM.entry,
+      "restore",
+      undo_id,
+      "--dir",
+      world.folder,
+    ];
+    const { code, out, err } = await run("bash", [
+      "-c",
+      `trap '' XFSZ; ulimit -f ${kilobytes}; exec "$@"`,
+      "-",
+      ...command,
+    ]);
+    assert.deepEqual(world.column("SELECT count(*) FROM u"), [code === 0 ? 3 : 2], err);
+    if (code !== 0) assert.match(err, /state file cannot be written/);
+    else {
+      assert.match(out, /^Restored .*The rows are back, but the state file could not take the outcome/);
+      return assert.ok(refusals > 0);
+    }
+  }
 });
