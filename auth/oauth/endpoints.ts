@@ -1,9 +1,9 @@
 /** The endpoints that a client calls itself, with no browser in between. */
 import { type Context, Hono } from "hono";
-import { bodyLimit } from "hono/body-limit";
 import { every } from "hono/combine";
 import type { OAuthClients } from "../store/oauth_clients.ts";
 import { ownSiteOnly } from "../web/app.ts";
+import { limitBody } from "../web/body_limit.ts";
 import { Problem } from "../web/problem.ts";
 import { discoveryRoutes } from "./discovery.ts";
 import { OAuthError } from "./error.ts";
@@ -15,7 +15,7 @@ import type { Tokens } from "./tokens.ts";
 const MAX_BODY_BYTES = 16_384;
 
 async function formOf(c: Context): Promise<Parameters> {
-  return parametersOf(new URLSearchParams(await c.req.text()));
+  return parametersOf(new URLSearchParams(await c.req.text().catch(() => "")));
 }
 
 export function oauthEndpoints(
@@ -31,12 +31,7 @@ export function oauthEndpoints(
       return next();
     },
     ownSite,
-    bodyLimit({
-      maxSize: MAX_BODY_BYTES,
-      onError() {
-        throw new Problem(413, `The request is over ${MAX_BODY_BYTES} bytes.`);
-      },
-    }),
+    limitBody(MAX_BODY_BYTES),
   );
   return new Hono()
     .use("/.well-known/*", ownSite)

@@ -1,6 +1,5 @@
 /** Every page, behind the guards that they all share. */
 import { Hono, type MiddlewareHandler } from "hono";
-import { bodyLimit } from "hono/body-limit";
 import { csrf } from "hono/csrf";
 import { HTTPException } from "hono/http-exception";
 import { secureHeaders } from "hono/secure-headers";
@@ -11,6 +10,7 @@ import ceremony from "./assets/ceremony.js" with { type: "text" };
 import consoleScript from "./assets/console.js" with { type: "text" };
 import pageScript from "./assets/page.js" with { type: "text" };
 import style from "./assets/style.css" with { type: "text" };
+import { limitBody } from "./body_limit.ts";
 import { notice, page } from "./layout.ts";
 import { confirmRoutes } from "./pages/confirm.ts";
 import { enrolRoutes } from "./pages/enrol.ts";
@@ -42,7 +42,7 @@ export interface Web extends WebOptions {
 export function ownSiteOnly(origin: string): MiddlewareHandler {
   const { host } = new URL(origin);
   return (c, next) => {
-    if (new URL(c.req.url).host !== host) throw new Problem(403, `This page is served at ${origin} only.`);
+    if (URL.parse(c.req.url)?.host !== host) throw new Problem(403, `This page is served at ${origin} only.`);
     if ((c.req.header("origin") ?? origin) !== origin) throw new Problem(403, "Another site sent this request.");
     return next();
   };
@@ -69,7 +69,7 @@ export function createApp(options: WebOptions, more: (web: Web) => Hono[] = () =
       // A page can hold stored values.
       c.header("cache-control", "no-store");
     })
-    .use(ownSiteOnly(origin), csrf({ origin }), bodyLimit({ maxSize: MAX_BODY_BYTES }));
+    .use(ownSiteOnly(origin), csrf({ origin }), limitBody(MAX_BODY_BYTES));
 
   for (const [name, text] of Object.entries(ASSETS)) {
     const type = name.endsWith(".css") ? "text/css" : "text/javascript";

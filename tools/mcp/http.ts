@@ -6,13 +6,13 @@ import {
   WebStandardStreamableHTTPServerTransport,
 } from "@modelcontextprotocol/server";
 import { type Context, Hono } from "hono";
-import { bodyLimit } from "hono/body-limit";
 import { randomId } from "../../auth/digest.ts";
 import type { Gate } from "../../auth/gate.ts";
 import { RESOURCE_METADATA } from "../../auth/oauth/discovery.ts";
 import type { Resources } from "../../auth/oauth/resources.ts";
 import type { Tokens } from "../../auth/oauth/tokens.ts";
 import { ownSiteOnly } from "../../auth/web/app.ts";
+import { checkBodySize } from "../../auth/web/body_limit.ts";
 import { Problem } from "../../auth/web/problem.ts";
 import { collectEvery } from "../../db/runtime/heap.ts";
 import { type Bearer, createServer, MAX_MESSAGE_LENGTH } from "./server.ts";
@@ -26,11 +26,6 @@ const TOO_LARGE = new Problem(
   413,
   `invalid_arguments: The message is over ${MAX_MESSAGE_LENGTH} bytes, so nothing ran. Send less.`,
 );
-const limitOf = (maxSize: number, problem: Problem) => bodyLimit({ maxSize, onError: () => Promise.reject(problem) });
-const [ANY_MESSAGE, ONLY_CANCELLATION] = [
-  limitOf(MAX_MESSAGE_LENGTH, TOO_LARGE),
-  limitOf(MAX_CANCELLATION_BYTES, TOO_MANY),
-];
 
 /** As far as it is read here. The SDK checks the whole. */
 interface Message {
@@ -45,6 +40,13 @@ interface Exchange {
   abort: AbortController;
 }
 
+/** One source at one path. */
+interface Route {
+  path: string;
+  gate: Gate;
+  modern: McpHttpHandler;
+}
+
 export interface HttpOptions {
   gates: Gate[];
   resources: Resources;
@@ -54,6 +56,16 @@ export interface HttpOptions {
 
 function rpcError(status: number, code: number, message: string, headers?: HeadersInit): Response {
   return Response.json({ jsonrpc: "2.0", id: null, error: { code, message } }, { status, headers });
+}
+
+/** Tells the client where to find out how to get a token (RFC 9728). */
+function challenge(metadata: string, sentToken: boolean): Response {
+  return Response.json({ error: "invalid_token", error_description: "A human must grant access first." }, {
+    status: 401,
+    headers: {
+      "www-authenticate": `Bearer resource_metadata="${metadata}"${sentToken ? ', error="invalid_token"' : ""}`,
+    },
+  });
 }
 
 /** Up to 2025-11-25. The SDK's own fallback answers with an event stream, which costs more and has nothing to carry. */
@@ -83,7 +95,7 @@ export class McpEndpoints {
       );
       this.#handlers.push(modern);
       for (const path of resources.pathsOf(gate.setup)) {
-        this.routes.all(path, ownSite, (c) => this.#admit(c, path, gate, modern));
+        this.routes.all(path, ownSite, (c) => this.#admit(c, { path, gate, modern }));
       }
     }
     this.routes
@@ -107,18 +119,12 @@ export class McpEndpoints {
   }
 
   /** Nothing of the body is read before the token is known to be live. */
-  async #admit(c: Context, path: string, gate: Gate, modern: McpHttpHandler): Promise<Response> {
+  async #admit(c: Context, route: Route): Promise<Response> {
     const { tokens, resources } = this.options;
     this.#worked();
     const given = /^Bearer +(\S+)$/i.exec(c.req.header("authorization") ?? "")?.[1];
-    const holder = given && tokens.authenticate(given, gate.setup);
-    if (!holder) {
-      const metadata = `resource_metadata="${resources.origin}${RESOURCE_METADATA}${path}"`;
-      return Response.json({ error: "invalid_token", error_description: "A human must grant access first." }, {
-        status: 401,
-        headers: { "www-authenticate": `Bearer ${metadata}${given ? ', error="invalid_token"' : ""}` },
-      });
-    }
+    const holder = given && tokens.authenticate(given, route.gate.setup);
+    if (!holder) return challenge(resources.origin + RESOURCE_METADATA + route.path, given !== undefined);
     if (c.req.method !== "POST") return rpcError(405, -32000, "Only POST is served here.", { allow: "POST" });
 
     const { token, grant } = holder;
@@ -126,12 +132,9 @@ export class McpEndpoints {
     const crowded = exchanges.size >= MAX_REQUESTS_FOR_EACH_GRANT;
     const exchange: Exchange = { abort: new AbortController() };
     this.#underWay.set(grant.id, exchanges.add(exchange));
+    c.req.raw.signal.addEventListener("abort", () => exchange.abort.abort());
     try {
-      // Hono's limit turns the body into a stream, which is slow to read, so a small one of known length goes past it.
-      const isSmall = Number(c.req.header("content-length")) <= MAX_CANCELLATION_BYTES &&
-        !c.req.header("transfer-encoding");
-      if (!isSmall) await (crowded ? ONLY_CANCELLATION : ANY_MESSAGE)(c, () => Promise.resolve());
-      const message = await this.#read(c);
+      const message = await this.#read(c, crowded);
       if (message instanceof Response) return message;
       const nameOf = (id: unknown): string => JSON.stringify([c.req.header("mcp-session-id"), id]);
       if (message.method === "notifications/cancelled") {
@@ -141,23 +144,22 @@ export class McpEndpoints {
       }
       if (crowded) throw TOO_MANY;
 
-      if (c.req.raw.signal.aborted) exchange.abort.abort();
       const bearer = { token, client: grant.agent, signal: exchange.abort.signal };
-      const request = c.req.raw;
-      request.signal.addEventListener("abort", () => exchange.abort.abort());
-      if (await isLegacyRequest(request, message)) {
+      if (await isLegacyRequest(c.req.raw, message)) {
         exchange.name = nameOf(message.id);
-        return await serveLegacy(gate, bearer, request, message);
+        return await serveLegacy(route.gate, bearer, c.req.raw, message);
       }
       const authInfo = { token: "", clientId: grant.id, scopes: [], extra: { bearer } };
-      return await modern.fetch(request, { parsedBody: message, authInfo });
+      return await route.modern.fetch(c.req.raw, { parsedBody: message, authInfo });
     } finally {
       exchanges.delete(exchange);
       if (exchanges.size === 0) this.#underWay.delete(grant.id);
     }
   }
 
-  async #read(c: Context): Promise<Message | Response> {
+  async #read(c: Context, crowded: boolean): Promise<Message | Response> {
+    if (crowded) await checkBodySize(c, MAX_CANCELLATION_BYTES, TOO_MANY);
+    else await checkBodySize(c, MAX_MESSAGE_LENGTH, TOO_LARGE);
     let message;
     try {
       const text = await c.req.text();

@@ -220,6 +220,16 @@ test("the authorization server", async (world, { step }) => {
     assert.equal((await service.refresh(tokens)).status, 200);
   });
 
+  await step("a request past the most that may wait is refused, and none is dropped for it", async () => {
+    const waiting = await service.authorize(shop);
+    service.sql(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 199)
+      INSERT INTO oauth_secrets SELECT i, 'ticket', 'filler', '', NULL, NULL, 1e15, NULL FROM n`);
+    const { status, headers } = await service.authorize(shop);
+    assert.deepEqual([status, headers.get("retry-after")], [429, "60"]);
+    assert.ok((await service.consent(waiting)).answer.code);
+    service.sql("DELETE FROM oauth_secrets WHERE client = 'filler'");
+  });
+
   await step("a flood gets 429, and neither drops a waiting request nor starves a refresh or a sign-in", async () => {
     const [tokens, greedy, waiting] = [
       await service.grant(shop),
