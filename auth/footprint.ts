@@ -37,39 +37,55 @@ type Marks = Omit<Footprint, "counts">;
 const mark = (secret: string, ...words: unknown[]): string =>
   hash("sha256", secret + JSON.stringify(words), "base64").slice(0, 16);
 
+/** With `all`, also the marks of every change that this one could be another spelling of. */
 function marksOfRow(
   secret: string,
   layout: Manifest["tables"][number],
   kind: RowKind,
   { before, after }: RowChange,
+  all: boolean = false,
 ): Marks {
   const table = layout.before ?? layout.after;
-  const value = (i: number): string => layout.columns[i]!.computed?.includes(kind) ? "computed" : after![i]!;
+  const key = layout.key.map((i) => (before ?? after)![i]);
+  const isComputed = (i: number): boolean => layout.columns[i]!.computed?.includes(kind) === true;
+  const cell = (i: number, value: string): string => mark(secret, table, key, nameOf(layout.columns[i]!), value);
   if (!before) {
-    return {
-      rows: [],
-      actions: [mark(secret, table, kind)],
-      values: [mark(secret, table, after!.map((_, i) => value(i)))],
-    };
+    // A new row is the same one under any id.
+    const isId = (i: number): boolean => String(layout.key) === String(i) && after!.length > 1;
+    const row = mark(secret, table, after!.map((value, i) => isId(i) || isComputed(i) ? "computed" : value));
+    if (!all) return { rows: [], actions: [row], values: [row] };
+    // REPLACE is an update in all but name.
+    const cells = after!.map((value, i) => cell(i, value));
+    return { rows: [], actions: [row, mark(secret, table, key, "updated")], values: [row, ...cells] };
   }
-  const key = layout.key.map((i) => before[i]);
-  const altered = after ? [...after.keys()].filter((i) => after[i] !== before[i] && value(i) !== "computed") : [];
+  const altered = after ? [...after.keys()].filter((i) => after[i] !== before[i] || isComputed(i)) : [];
+  const fixed = altered.filter((i) => all || !isComputed(i)).map((i) => cell(i, after![i]!));
+  const computed = all || fixed.length === 0 ? altered.filter(isComputed).map((i) => cell(i, "computed")) : [];
   return {
     rows: [mark(secret, table, key)],
     actions: [mark(secret, table, key, kind)],
-    values: altered.map((i) => mark(secret, table, key, nameOf(layout.columns[i]!), value(i))),
+    values: [...fixed, ...computed],
   };
 }
 
-function marksOfSchema({ manifest, secret }: Rehearsed): Marks[] {
-  return manifest.schema.filter(({ table, after }) =>
-    after || !manifest.schema.some((other) => other.before === table && !other.after)
-  )
-    .map(({ type, before, after, afterSql = "" }) => ({
-      rows: [mark(secret, type, before ?? after)],
-      actions: [mark(secret, type, before ?? after, !before, !after)],
-      values: [mark(secret, type, before ?? after, afterSql.toLowerCase().replace(/[\s"`[\]]/g, ""))],
-    }));
+function marksOfSchema({ manifest: { schema, tables }, secret }: Rehearsed, all: boolean = false): Marks[] {
+  const marksOf = ({ type, before, after, afterSql = "" }: Manifest["schema"][number]): Marks => ({
+    rows: [mark(secret, type, before ?? after)],
+    actions: [mark(secret, type, before ?? after, !before, !after)],
+    values: [mark(secret, type, before ?? after, afterSql.toLowerCase().replace(/[\s"`[\]]/g, ""))],
+  });
+  return schema.filter(({ table, after }) => after || !schema.some((other) => other.before === table && !other.after))
+    .flatMap((change) => {
+      const { type, before, after } = change;
+      const layout = type === "table" && before && after ? tables.find((table) => table.before === before) : undefined;
+      const columns = layout?.columns.filter(({ implicit }) => !implicit) ?? [];
+      // A column is dropped just as well by a rebuild, and a table by one that leaves rows out.
+      const drops = columns.filter((column) => !column.after).map((column) => mark(secret, before, column.before));
+      const own = marksOf(change);
+      const dropped = { ...own, values: drops };
+      if (all) return [own, dropped, ...layout?.deleted ? [marksOf({ type, before })] : []];
+      return drops.length > 0 && columns.every((column) => column.before) ? dropped : own;
+    });
 }
 
 /** One table's rows of one kind. */
@@ -105,7 +121,9 @@ export function footprintOf(change: Rehearsed): Footprint {
 
 /** `own` is the footprint of `change`. Its rows are read only for tables in which it could include the earlier one. */
 export function overlap(change: Rehearsed, own: Footprint, earlier: Footprint): Overlap {
-  const groups = [...groupsOf(change)].filter(({ id }) => id in earlier.counts);
+  const asUpdates = (group: Group): Group => ({ ...group, id: mark(change.secret, group.layout.before, "updated") });
+  const groups = [...groupsOf(change)].flatMap((group) => group.kind === "inserted" ? [group, asUpdates(group)] : group)
+    .filter(({ id }) => id in earlier.counts);
   const isLarger = Object.entries(earlier.counts)
     .every(([id, count]) => groups.reduce((sum, group) => sum + (group.id === id ? group.count : 0), 0) >= count);
   const missing = { actions: new Set(earlier.actions), values: new Set(earlier.values) };
@@ -113,9 +131,9 @@ export function overlap(change: Rehearsed, own: Footprint, earlier: Footprint): 
     for (const action of actions) missing.actions.delete(action);
     for (const value of values) missing.values.delete(value);
   };
-  marksOfSchema(change).forEach(see);
+  marksOfSchema(change, true).forEach(see);
   for (const { at, layout, kind } of isLarger ? groups : []) {
-    for (const row of change.rows(at, kind)) see(marksOfRow(change.secret, layout, kind, row));
+    for (const row of change.rows(at, kind)) see(marksOfRow(change.secret, layout, kind, row, true));
   }
   const actions = isLarger && missing.actions.size === 0;
   const values = actions && missing.values.size === 0;
@@ -127,10 +145,4 @@ export function overlap(change: Rehearsed, own: Footprint, earlier: Footprint): 
     actions,
     values,
   };
-}
-
-export function isSameEffect(a: Footprint, b: Footprint): boolean {
-  const text = ({ actions, values, counts }: Footprint): string =>
-    JSON.stringify([actions.toSorted(), values.toSorted(), Object.entries(counts).sort()]);
-  return text(a) === text(b);
 }

@@ -3,7 +3,7 @@ import type { Declined } from "./authority.ts";
 import type { CallContext } from "./call_context.ts";
 import { randomId } from "./digest.ts";
 import { explainRespelt } from "./explain.ts";
-import { isSameEffect, type Overlap, overlap } from "./footprint.ts";
+import { type Overlap, overlap } from "./footprint.ts";
 import { type Refusal, refuse } from "./refusal.ts";
 import { type Request, rowsOf } from "./rehearsal.ts";
 import { CONFIRMED_SCOPE as scope } from "./scopes.ts";
@@ -44,7 +44,7 @@ export function hold(
 export async function objectionTo(context: CallContext, request: Request): Promise<Refusal | undefined> {
   const { store, authority } = context.setup;
   const { confirmations } = store;
-  const { footprint } = request.plan;
+  const { footprint, fingerprint, exact } = request.plan;
   const rows = rowsOf(store, request.copy);
   const unsettled = confirmations.unsettled(request.connection);
   const related = [
@@ -53,14 +53,16 @@ export async function objectionTo(context: CallContext, request: Request): Promi
   ]
     .filter((other) => other.status === "declined" ? isCurrent(other) : other.digest !== request.digest)
     .map((other) => {
-      const earlier = planOf(other)?.footprint;
+      const plan = planOf(other);
+      const earlier = plan?.footprint;
       const same = other.argumentsKey === request.argumentsKey;
       const shared = same
         ? { sameRows: true, actions: true, values: true }
         : earlier && rows
         ? overlap(rows, footprint, earlier)
         : UNRELATED;
-      return { other, ...shared, respelt: !same && earlier !== undefined && isSameEffect(footprint, earlier) };
+      // Computed values are no part of a fingerprint, so with any of them the new request may be a correction.
+      return { other, ...shared, respelt: !same && exact && plan?.fingerprint === fingerprint };
     }).filter(({ sameRows, actions }) => sameRows || actions);
 
   for (const { other } of related.filter(({ other }) => other.status !== "declined")) {

@@ -18,6 +18,7 @@ export interface Dialect<Table> {
 
 const OPEN = /^[([]$/;
 const CLOSE = /^[)\]]$/;
+const FILTER = /^(where|on|having)$/;
 const PREDICATE = /^(where|on|having|order|limit)$/;
 
 /** The position of the first word from `start` on, outside any brackets, that matches or closes an outer bracket. */
@@ -42,10 +43,10 @@ export function splitList(words: Words): Words[] {
 }
 
 /** What is left can flow into a value. A predicate only chooses rows, and the rows are always compared. */
-function withoutPredicates(words: Words): Words {
+function without(clause: RegExp, words: Words): Words {
   const kept = [];
   for (let at = 0; at < words.length; at++) {
-    if (PREDICATE.test(words[at]!)) at = seek(words, at + 1, /^(union|except|intersect|join|returning|do)$/) - 1;
+    if (clause.test(words[at]!)) at = seek(words, at + 1, /^(order|union|except|intersect|join|returning|do)$/) - 1;
     else kept.push(words[at]!);
   }
   return kept;
@@ -113,8 +114,9 @@ export class ComputedColumns<Table> {
     const mentioned = [...new Set(words.flatMap((word) => dialect.find(word) ?? []))];
     const isComputedIn = (table: Table, column: string, kinds: RowKind[]): boolean =>
       kinds.some((kind) => kind !== "deleted" && this.#found.get(table)?.[kind].has(column));
-    const varies = (expression: Words): boolean =>
-      expression.some((word, at) => {
+    // In a subquery, ORDER BY random() picks the value.
+    const varies = (value: Words): boolean =>
+      without(FILTER, value).some((word, at, expression) => {
         if (dialect.isVolatile(expression, at) || (trigger && this.#variables.has(word))) return true;
         if (trigger && word === "new") {
           const names = expression[at + 1] === "." && expression[at + 2] !== "*"
@@ -127,7 +129,7 @@ export class ComputedColumns<Table> {
       });
     // A WITH or FROM part that computes something volatile can reach any expression that names a column.
     const within = (context: Words) => {
-      const tainted = withoutPredicates(context).some((_, at, all) => dialect.isVolatile(all, at));
+      const tainted = without(PREDICATE, context).some((_, at, all) => dialect.isVolatile(all, at));
       return (expression: Words): boolean =>
         varies(expression) || (tainted && expression.some((word) => /^(?!null$)[\p{L}_*]/u.test(word)));
     };

@@ -85,7 +85,7 @@ export class Hidden {
   appearsIn(sql: string): boolean {
     if (!this.any) return false;
     const names = namesIn(sql);
-    const allColumns = /(^| )(natural|(select|distinct|all|,|\.) \*)( |$)/.test(wordsOf(sql).join(" "));
+    const allColumns = /(^| )(natural|(select|distinct|all|,|\.) \*|in [^ (]+)( |$)/.test(wordsOf(sql).join(" "));
     return !names.isDisjointFrom(this.#tables) || !names.isDisjointFrom(this.#unlisted) || this.hasColumnAmong(names) ||
       (allColumns && !names.isDisjointFrom(this.#columns));
   }

@@ -117,3 +117,35 @@ test("a call that the grant does not allow is not counted against its limit", as
   await agent.refused("insufficient_scope", "delete_rows", { table: "u", where: "1" });
   await agent.ok("list_tables");
 });
+
+test(
+  "a decline holds against REPLACE, a made-up id and a rebuild, and not against other rows",
+  CREDIT,
+  async (world) => {
+    const agent = await world.agent(WITH_SCHEMA);
+    const cases = [
+      [["UPDATE u SET credit = 1000 WHERE id = 2"], ["REPLACE INTO u(id, name, credit) VALUES (2, 'Bo', 1000)"]],
+      [["UPDATE u SET credit = 7 WHERE id = 3"], ["UPDATE u SET credit = 7 + 0 * random() WHERE id = 3"]],
+      [["INSERT INTO u(name) VALUES ('Eve')"], ["INSERT INTO u(id, name) VALUES (40, 'Eve')"]],
+      [["INSERT INTO u(name) VALUES ('Mal')"], ["INSERT INTO u(name) VALUES ('Ann'), ('Mal')"]],
+      [["ALTER TABLE u DROP credit"], ["ALTER TABLE u DROP credit", "ALTER TABLE u ADD other"]],
+      [["DROP TABLE o"], ["DROP TABLE o", "CREATE TABLE o(id INTEGER PRIMARY KEY)"]],
+    ];
+    await world.unchanged(async () => {
+      for (const [declined, respelt] of cases) {
+        await world.decline(await agent.ask("apply_changes", batch(...declined)));
+        await agent.refused("confirmation_declined", "apply_changes", batch(...respelt));
+      }
+      await agent.ask("apply_changes", batch("INSERT INTO u(name) VALUES ('Zed')"));
+    });
+  },
+);
+
+test("a correction to a computed value replaces the request, and is not taken for a respelling", async (world) => {
+  const agent = await world.agent();
+  const expire = (days) => batch(`UPDATE u SET email = datetime('now', '+${days} days') WHERE id = 2`);
+  const wrong = await agent.ask("apply_changes", expire(300));
+  await world.approve(wrong);
+  await agent.ask("apply_changes", expire(30));
+  assert.ok((await world.unchanged(() => wrong.retry())).code);
+});

@@ -2,8 +2,9 @@
 import { ComputedColumns, type Words } from "../../change/computed.ts";
 import type { RowKind } from "../../change/manifest.ts";
 import type { Connection } from "../connection.ts";
-import { isWithoutRowid, type Schema, storageOf, type Table } from "../schema.ts";
+import { type Column, isWithoutRowid, type Schema, storageOf, type Table } from "../schema.ts";
 import { fold, plainWords } from "../sql_text.ts";
+import { followComputedKeys } from "./computed_keys.ts";
 import type { TableDiff } from "./diff.ts";
 import { inMain, shapeOf } from "./shape.ts";
 import { type Comparison, diffAltered, diffCreated, diffDropped, diffRebuilt } from "./table_diff.ts";
@@ -28,6 +29,7 @@ export class ChangeLog {
   readonly definitions = new Set<string>();
   readonly #all: Tracked[] = [];
   readonly #byName = new Map<string, Tracked>();
+  readonly #views = new Map<string, Tracked>();
   readonly #computed: ComputedColumns<Tracked>;
   #schema: Schema;
 
@@ -35,7 +37,7 @@ export class ChangeLog {
     this.#schema = before;
     this.#computed = new ComputedColumns({
       isVolatile,
-      find: (name) => this.#byName.get(name),
+      find: (name) => this.#find(name),
       columns: ({ name }) => this.#columnsOf(this.#schema.find(name ?? "")),
     });
   }
@@ -63,7 +65,7 @@ export class ChangeLog {
       const all = plainWords(sql);
       const header = all.slice(0, all.indexOf("on"));
       const event = header.includes("insert") ? "inserted" : header.includes("update") ? "updated" : "deleted";
-      const owner = this.#byName.get(fold(table)) ?? {};
+      const owner = this.#find(fold(table)) ?? {};
       return { table: owner, words: all.slice(all.indexOf("begin") + 1), events: owner.name ? [event as RowKind] : [] };
     });
     // What a view computes reaches the statement as if a WITH clause had.
@@ -103,19 +105,8 @@ export class ChangeLog {
       this.#byName.delete(key);
       if (table) this.#byName.set(fold(table.name), tracked);
       tracked.name = table?.name;
-      if (!tracked.log) continue;
-      tracked.log.current = table?.name;
-      if (!table || !isAltered) continue;
-      const [was, is] = [previous.columns(altered!), schema.columns(table)].map((all) =>
-        all.map(({ name }) => name)
-      ) as [string[], string[]];
-      tracked.log.names = tracked.log.names.map((name) =>
-        name === undefined || !was.includes(name) || is.includes(name)
-          ? name
-          : was.length === is.length
-          ? is[was.indexOf(name)]
-          : undefined
-      );
+      if (tracked.log) tracked.log.current = table?.name;
+      if (table && isAltered) this.#followColumns(tracked, previous.columns(altered!), table);
     }
     for (const table of appeared) {
       this.#add({ name: table.name, direct: true });
@@ -156,6 +147,7 @@ export class ChangeLog {
       diff.layout.direct = direct;
       return diff;
     });
+    followComputedKeys(connection, after, diffs);
     const dropped = [...replaced.values()].map((log) => diffDropped(comparing({}), log));
     for (const { layout } of dropped) layout.direct = true;
     return [...dropped, ...diffs].sort((a, b) => Number(!a.layout.direct) - Number(!b.layout.direct));
@@ -167,6 +159,29 @@ export class ChangeLog {
       const count = direct && name !== undefined ? log?.countSkipped() : 0;
       return count ? [[name!, count]] : [];
     });
+  }
+
+  #followColumns(tracked: Tracked, columns: Column[], table: Table): void {
+    const [was, is] = [columns.map(({ name }) => name), this.#schema.columns(table).map(({ name }) => name)];
+    const nameNow = (name: string): string | undefined =>
+      !was.includes(name) || is.includes(name) ? name : was.length === is.length ? is[was.indexOf(name)] : undefined;
+    for (const name of was) {
+      for (const kind of this.#computed.kindsOf(tracked, fold(name))) {
+        this.#computed.mark(tracked, kind, fold(nameNow(name) ?? name));
+      }
+    }
+    const { log } = tracked;
+    if (!log) return;
+    log.names = log.names.map((name) => name === undefined ? name : nameNow(name));
+    // A column can take the name under which the row id went, or give it back.
+    if (log.shape.implicit) log.names[0] = shapeOf(this.connection, this.#schema, table).columns[0];
+  }
+
+  /** A view has no rows, but carries values to its INSTEAD OF triggers. */
+  #find(name: string): Tracked | undefined {
+    if (this.#schema.find(name)?.kind !== "view") return this.#byName.get(name);
+    if (!this.#views.has(name)) this.#views.set(name, { name });
+    return this.#views.get(name);
   }
 
   #add(tracked: Tracked): Tracked {

@@ -11,7 +11,7 @@ import type { VisibleSchema } from "../visible_schema.ts";
 import { glimpse } from "./cells.ts";
 import { brokenBy, working } from "./dependents.ts";
 import { recordDiff, type TableDiff } from "./diff.ts";
-import { changedValues, readSequences } from "./integrity.ts";
+import { changedValues, countHeirs, readSequences } from "./integrity.ts";
 import { isMaintained, settingsOf } from "./search_index.ts";
 import { cellsIn, inMain } from "./shape.ts";
 
@@ -25,6 +25,8 @@ export interface Extras {
   sequences: { table: string; before: string | null; after: string | null }[];
   /** Statements that give a search table that was dropped its own settings again. */
   settings: Record<string, string[]>;
+  /** See `countHeirs`. More of them at the undo means rows that it would hand to a stranger. */
+  heirs?: Record<string, number>;
   /** Format 1 only: how many of the rows pointed at no parent already. */
   orphans?: number;
 }
@@ -92,13 +94,17 @@ function recordParents(
 ): void {
   const table = before.find(diff.layout.before ?? "");
   for (const key of table ? before.foreignKeysOf(table) : []) {
-    const parent = now.schema.find(key.parent);
+    const moved = recorder.tables.find(({ before }) => fold(before ?? "") === fold(key.parent));
+    const parent = now.schema.find(moved?.after ?? key.parent);
+    const targets = key.parentColumns.map((name) =>
+      moved?.columns.find(({ before }) => fold(before ?? "") === fold(name))?.after ?? name
+    );
     const values = changedValues(diff, "before", key.columns);
     if (!values || parent?.kind !== "table") continue;
     const names = now.schema.columns(parent).map(({ name }) => name);
-    const positions = key.parentColumns.map((column) => names.findIndex((name) => fold(name) === fold(column)));
+    const positions = targets.map((column) => names.findIndex((name) => fold(name) === fold(column)));
     if (positions.includes(-1) || positions.length !== key.columns.length) continue;
-    const from = `${inMain(parent.name)} AS p WHERE (${cellsIn("p", key.parentColumns)}) IN (${values})`;
+    const from = `${inMain(parent.name)} AS p WHERE (${cellsIn("p", targets)}) IN (${values})`;
     const columns = key.columns.map((name) =>
       diff.layout.columns.findIndex((column) => fold(column.before ?? "") === fold(name))
     );
@@ -168,6 +174,7 @@ export function record(baseline: Baseline, outcome: Outcome, recorder: Recorder)
     triggers: tables.flatMap((name) => now.schema.triggersOn(name)).map(({ sql }) => sql),
     indexes: [...uncounted.keys()],
     settings: baseline.settings,
+    heirs: recorder.keep ? countHeirs(connection, now.schema, changed.map(([diff]) => diff), "after") : undefined,
     sequences: [...new Set([...baseline.sequences.keys(), ...sequences.keys()])]
       .map((table) => ({ table, before: baseline.sequences.get(table) ?? null, after: sequences.get(table) ?? null }))
       .filter(({ before, after }) => before !== after),

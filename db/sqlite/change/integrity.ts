@@ -51,12 +51,17 @@ function tally(connection: Connection, checks: [ForeignKey, string | undefined][
 }
 
 /** Written rows that point at no parent. */
-export function parentless(connection: Connection, schema: Schema, diffs: TableDiff[]): Dangling[] {
+export function parentless(
+  connection: Connection,
+  schema: Schema,
+  diffs: TableDiff[],
+  among: (key: ForeignKey) => boolean = () => true,
+): Dangling[] {
   return tally(
     connection,
     diffs.flatMap((diff) => {
       const table = schema.find(diff.layout.after ?? "");
-      return (table ? schema.foreignKeysOf(table) : []).map((key): [ForeignKey, string | undefined] => {
+      return (table ? schema.foreignKeysOf(table) : []).filter(among).map((key): [ForeignKey, string | undefined] => {
         const values = changedValues(diff, "after", key.columns);
         return [
           key,
@@ -87,13 +92,45 @@ export function abandoned(connection: Connection, schema: Schema, diffs: TableDi
         const spellings = `WITH gone AS (${values}) SELECT * FROM gone UNION ALL ${as("TEXT")} UNION ALL ${
           as("NUMERIC")
         }`;
+        const folds = /nocase/i.test(schema.find(key.parent)?.sql ?? "");
+        const compared = cells.map((cell) => folds ? `${cell} COLLATE NOCASE` : cell);
         return [
           key,
-          `${inMain(key.table)} AS c WHERE (${cells}) IN (${spellings}) AND ${lacksParent(schema, key, cells)}`,
+          `${inMain(key.table)} AS c WHERE (${compared}) IN (${spellings}) AND ${lacksParent(schema, key, cells)}`,
         ];
       })
     ),
   );
+}
+
+/**
+ * How many rows point at a key that the change took from one row and gave to another, by foreign key. `schema` is the
+ * one on that `side` of the diffs.
+ */
+export function countHeirs(
+  connection: Connection,
+  schema: Schema,
+  diffs: TableDiff[],
+  side: "before" | "after",
+): Record<string, number> {
+  const byName = new Map(diffs.map((diff) => [fold(diff.layout[side] ?? ""), diff]));
+  const found = tally(
+    connection,
+    schema.foreignKeys.map((key) => {
+      const diff = byName.get(fold(key.parent));
+      const columns = key.parentColumns.map((name) =>
+        diff?.layout.columns.find((column) => fold(column[side] ?? "") === fold(name))
+      );
+      if (!diff || columns.length !== key.columns.length) return [key, undefined];
+      const [lost, given] = (["before", "after"] as const).map((which) =>
+        changedValues(diff, which, columns.map((column) => column?.[which] ?? ""))
+      );
+      const reused = `SELECT * FROM (${lost}) INTERSECT SELECT * FROM (${given})`;
+      if (!lost || !given || !connection.first(given) || !connection.first(reused)) return [key, undefined];
+      return [key, `${inMain(key.table)} AS c WHERE (${cellsIn("c", key.columns)}) IN (${reused})`];
+    }),
+  );
+  return Object.fromEntries(found.map(({ key, count }) => [JSON.stringify([key.table, ...key.columns]), count]));
 }
 
 /** Throws SQLite's own error if a foreign key names columns that are no longer a key of its parent. */

@@ -13,28 +13,25 @@ function headOf(statement: Statement): string[] {
     .map((word) => word.replace(/^'(.*)'$/s, "$1"));
 }
 
-/** The names that statements give up, by a drop or a rename, and that a later one gives to another table. */
-export function replacedNames(statements: Statement[]): Set<string> {
-  const [freed, replaced] = [new Set<string>(), new Set<string>()];
-  for (const [verb, noun, name = "", action, to, newName] of statements.map(headOf)) {
+/** A statement gives up a name that a later one takes, or is that later one. */
+export type HandOver = "from" | "to";
+
+/** By the statement's position. */
+export function handOvers(statements: Statement[]): Map<number, HandOver> {
+  const [freed, found] = [new Map<string, number>(), new Map<number, HandOver>()];
+  for (const [at, [verb, noun, name = "", action, to, newName]] of statements.map(headOf).entries()) {
     if (noun !== "table") continue;
     const isRename = verb === "alter" && action === "rename" && to === "to";
     const taken = isRename ? newName! : verb === "create" ? name : "";
-    if (freed.has(taken)) replaced.add(taken);
-    if (isRename || verb === "drop") freed.add(name);
+    if (freed.has(taken)) found.set(freed.get(taken)!, "from").set(at, "to");
+    freed.delete(taken);
+    if (isRename || verb === "drop") freed.set(name, at);
   }
-  return replaced;
+  return found;
 }
 
 export function isRebuild(statements: Statement[]): boolean {
-  return replacedNames(statements).size > 0;
-}
-
-/** Whether the statement renames a table to or from a name that is being handed over. */
-export function handsOver(statement: Statement, replaced: Set<string>): "from" | "to" | undefined {
-  const [verb, , name = "", action, to, newName = ""] = headOf(statement);
-  if (verb !== "alter" || action !== "rename" || to !== "to") return undefined;
-  return replaced.has(name) ? "from" : replaced.has(newName) ? "to" : undefined;
+  return handOvers(statements).size > 0;
 }
 
 /** Returns nothing unless the statement is a PRAGMA. Those that migration tools write are honoured, not run. */

@@ -6,25 +6,25 @@ import { forbidden, Positioned } from "../../rejection.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
 import { record } from "./findings.ts";
 import { checkKeyDefinitions, newlyBound, withSoundKeys } from "./integrity.ts";
-import { handsOver, readPragma, replacedNames } from "./rebuild.ts";
+import { type HandOver, handOvers, readPragma } from "./rebuild.ts";
 import { explainDangling, Run, seenAs } from "./run.ts";
 import { compile } from "./statement.ts";
 
-function runOne(run: Run, statement: Statement, replaced: Set<string>): void {
+function runOne(run: Run, statement: Statement, rebuilds: boolean, handOver: HandOver | undefined): void {
   const { connection } = run.visible;
-  const pragma = readPragma(statement, replaced.size > 0);
+  const pragma = readPragma(statement, rebuilds);
   if (pragma?.defer) connection.exec("PRAGMA defer_foreign_keys = ON");
   if (pragma) return void (run.defers ||= pragma.defer);
   const created = run.visible.schema.tables.filter(({ name, kind }) =>
     kind === "virtual" && !run.log.before.find(name)
   );
   const compiled = compile(run.visible, statement, created.map(({ name }) => name));
-  const handOver = handsOver(statement, replaced);
+
   const work = (): void => void connection.prepare(compiled.sql).run(...compiled.values);
-  if (!handOver) return run.execute(compiled, work);
+  if (!handOver || !compiled.schema?.altered) return run.execute(compiled, work);
   // Other tables, views and triggers must go on naming the table that is replaced, even while it is missing.
   const selfReferring = handOver === "to" &&
-    run.visible.schema.foreignKeysOf(compiled.schema!.altered!).some((key) => key.parent === key.table);
+    run.visible.schema.foreignKeysOf(compiled.schema.altered).some((key) => key.parent === key.table);
   connection.exec(`PRAGMA legacy_alter_table = ${!selfReferring}`);
   run.execute(compiled, work);
   connection.exec("PRAGMA legacy_alter_table = OFF");
@@ -39,11 +39,11 @@ export function runStatements(
 ): Findings {
   const { connection, access, schema: before } = start;
   const run = new Run(start);
-  const replaced = replacedNames(statements);
+  const replaced = handOvers(statements);
   const sound = replaced.size > 0 ? withSoundKeys(connection, before) : undefined;
   for (const [index, statement] of statements.entries()) {
     try {
-      runOne(run, statement, replaced);
+      runOne(run, statement, replaced.size > 0, replaced.get(index));
     } catch (error) {
       throw new Positioned(positionOf(statements, index), error);
     }

@@ -9,7 +9,7 @@ import type { Judge } from "../connection.ts";
 import { isInternal } from "../hidden.ts";
 import { guardReads, OUT_OF_REACH, readJudge } from "../read_guard.ts";
 import { storageOf, type Table } from "../schema.ts";
-import { type AgentSql, fold, parsePredicate, parseStatement, plainWords, quoteName, unquote } from "../sql_text.ts";
+import { type AgentSql, fold, parsePredicate, parseStatement, plainWords, quoteName } from "../sql_text.ts";
 import { IS_STORAGE, type VisibleSchema } from "../visible_schema.ts";
 import { inMain } from "./shape.ts";
 import { WRITES, type WriteSet, writeSetOf } from "./write_set.ts";
@@ -61,15 +61,6 @@ function rowsJudge(visible: VisibleSchema, sql: AgentSql): Judge {
   };
 }
 
-/** The names after `* FROM` and after a bare `IN`, which is where a table is read without naming its columns. */
-function tablesReadWhole(words: Words): string[] {
-  return words.flatMap((word, i) => {
-    if (!(word === "from" && words[i - 1] === "*") && !(word === "in" && words[i + 1] !== "(")) return [];
-    const [first = "", dot, second = ""] = words.slice(i + 1, i + 8).filter((next) => next !== "(");
-    return unquote(dot === "." ? second : first);
-  });
-}
-
 function compileRows(visible: VisibleSchema, sql: AgentSql, created: string[]): Compiled {
   const { hidden, schema } = visible;
   const words = plainWords(sql.text, sql.values);
@@ -78,13 +69,8 @@ function compileRows(visible: VisibleSchema, sql: AgentSql, created: string[]): 
   if (!target && writeSet.triggers.length === 0) forbidden(ONLY_CHANGES);
   const after = words.slice(words.indexOf(fold(target?.name ?? ""), words.indexOf("into")) + 1);
   const listed = after[0] === "(" ? after.slice(1, after.indexOf(")")) : undefined;
-  // SQLite reports neither the columns that an INSERT fills, nor the reads of one that copies a table whole.
-  const copied = tablesReadWhole(words);
-  if (
-    hidden.hasColumnAmong(sql.names) || copied.some((name) => hidden.hasAnyOf(name) || (hidden.any && isInternal(name)))
-  ) {
-    forbidden(OUT_OF_REACH);
-  }
+  // SQLite does not report the columns that an INSERT fills.
+  if (hidden.hasColumnAmong(sql.names)) forbidden(OUT_OF_REACH);
   if (target && writes!.inserts && words.includes("into") && !listed && hidden.hasAnyOf(target.name)) {
     forbidden(OUT_OF_REACH);
   }

@@ -177,6 +177,10 @@ export function diffRebuilt(comparison: Comparison, log: TableLog, now: Shape): 
     `CREATE TEMP TABLE ${found} (${place.map((_, i) => `c${i}`)}, PRIMARY KEY (${place.map((_, i) => `c${i}`)}));
     INSERT OR IGNORE INTO ${found} SELECT ${place} FROM ${joined}`,
   );
+  // Under another type or collation, two keys can become one.
+  if (!connection.first(`SELECT 1 WHERE (SELECT count(*) FROM ${joined}) = (SELECT count(*) FROM ${found})`)) {
+    return undefined;
+  }
   const isNew = `NOT EXISTS (SELECT 1 FROM ${found} WHERE ${
     place.map((cell, i) => `${found}.c${i} = +${cell}`).join(" AND ")
   })`;

@@ -150,7 +150,7 @@ export class TableLog {
     );
     // What a row will hold is not known yet for an expression, a generated column, or a NULL that turns into a default.
     const unknown = schema.columns(schema.find(this.current!)!)
-      .filter((column) => column.hidden > 1 || (column.notnull && column.dflt_value !== null && !column.pk));
+      .filter((column) => column.hidden > 1 || (column.notnull && column.dflt_value !== null));
     if (parts.some(({ name }) => name === null || unknown.some((column) => column.name === name))) this.copyAll();
     if (this.whole) return;
     const equal = (name: string): string => `t.${quoteName(name)} = new.${quoteName(name)}`;

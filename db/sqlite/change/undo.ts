@@ -11,7 +11,7 @@ import { type Definition, Schema, storageOf } from "../schema.ts";
 import { fold, quoteName, quoteText } from "../sql_text.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
 import { Baseline, record } from "./findings.ts";
-import { abandoned, parentless, readSequences } from "./integrity.ts";
+import { abandoned, countHeirs, parentless, readSequences } from "./integrity.ts";
 import { type Copy, readCopy, readTuples } from "./kept_copy.ts";
 import { seenAs } from "./run.ts";
 import { indexTriggers, isMaintained, mirrorsItsTable, rebuildIndex } from "./search_index.ts";
@@ -154,6 +154,12 @@ export function runUndo(
     if (stage.layout.parentOf) checkParents(stage, schema, all[stage.layout.parentOf.layout]!, doubts);
   }
 
+  const { heirs } = copy.engine;
+  const heirsNow = heirs ? Object.entries(countHeirs(connection, schema, stages.map(diffOf), "before")) : [];
+  if (heirsNow.some(([key, count]) => count > (heirs![key] ?? 0))) {
+    conflict("The change gave a key to another row, and later rows point at it. They would belong to a stranger");
+  }
+
   const baseline = new Baseline(start);
   for (const { after } of copy.schema) baseline.beforeSchemaChange(schema.find(after ?? ""));
   const now = seenAs(start.access, start, write(start, copy, stages));
@@ -167,7 +173,11 @@ export function runUndo(
       `The foreign key of ${left.count} later rows of ${table} would point at nothing. Undo any later change first`,
     );
   }
-  const orphans = copy.version === 1 ? parentless(connection, now.schema, diffs) : [];
+  // `checkParents` knows the old values. A key of several columns can end up with an old value beside a newer one.
+  const updates = diffs.map((diff) => ({ ...diff, rows: diff.rows.filter(({ kind }) => kind === "updated") }));
+  const orphans = copy.version === 1
+    ? parentless(connection, now.schema, diffs)
+    : parentless(connection, now.schema, updates, ({ columns }) => columns.length > 1);
   if (orphans.reduce((sum, { count }) => sum + count, 0) > (copy.engine.orphans ?? 0)) {
     conflict("It would leave rows whose foreign key points at nothing. Undo any later change first");
   }

@@ -12,16 +12,16 @@ import type { Stage } from "./stage.ts";
 export function removeRows(stage: Stage, schema: Schema, whole: boolean): (schema: Schema) => void {
   const { connection, layout } = stage;
   const { columns } = layout;
-  const merged = columns.flatMap(({ before, after, implicit }, i) =>
-    before === undefined || after === undefined
-      ? []
-      : `c${i} = iif(${
-        implicit && !layout.key.includes(i) ? 1 : identical([`b.c${i}`], [`a.c${i}`])
-      }, now.c${i}, b.c${i})`
-  );
+  const merged = [...columns.keys()].filter((i) => columns[i]!.before !== undefined && columns[i]!.after !== undefined);
+  const values = merged.map((i) => {
+    const untouched = columns[i]!.implicit && !layout.key.includes(i) ? 1 : identical([`b.c${i}`], [`a.c${i}`]);
+    return `iif(${untouched}, now.c${i}, b.c${i})`;
+  });
   if (merged.length > 0) {
     connection.exec(
-      `UPDATE ${stage.was} AS b SET ${merged} FROM ${stage.left} AS a JOIN ${stage.now} AS now USING (n) WHERE a.n = b.n`,
+      `UPDATE ${stage.was} AS b SET (${merged.map((i) => `c${i}`)}) =
+        (SELECT ${values} FROM ${stage.left} AS a JOIN ${stage.now} AS now USING (n) WHERE a.n = b.n)
+        WHERE n IN (SELECT n FROM ${stage.now})`,
     );
   }
   const rest = connection.scratchName();

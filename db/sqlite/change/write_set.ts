@@ -39,7 +39,7 @@ export function writeSetOf(visible: VisibleSchema, sql: string, guard?: Judge): 
   // A WITH clause reports its name as a trigger does, so one that the statement says itself is no trigger.
   const spoken = guard ? namesIn(sql) : new Set();
   let first: Table | undefined;
-  connection.judged((operation) => {
+  const judge: Judge = (operation) => {
     const { action, subject, detail, via } = operation;
     if (isScratch(via)) return undefined;
     if (via !== null) vias.add(via);
@@ -58,7 +58,15 @@ export function writeSetOf(visible: VisibleSchema, sql: string, guard?: Judge): 
     if (via === null || !triggerNames.has(via) || spoken.has(fold(via))) return guard?.(operation);
     // A trigger could copy a hidden value into view.
     return action === constants.SQLITE_READ && hidden.forbidsReading(subject, detail) ? BEYOND_REACH : undefined;
-  }, () => connection.prepare(sql));
+  };
+  // SQLite reports no reads for an INSERT that copies a table whole. It takes no such short cut while it counts changes.
+  const mustSeeReads = hidden.any || !visible.mayRead;
+  if (mustSeeReads) connection.exec("PRAGMA count_changes = ON");
+  try {
+    connection.judged(judge, () => connection.prepare(sql));
+  } finally {
+    if (mustSeeReads) connection.exec("PRAGMA count_changes = OFF");
+  }
 
   const triggers = schema.definitions.filter(({ type, name }) => type === "trigger" && vias.has(name));
   if (triggers.some(({ sql }) => hidden.appearsIn(sql))) forbidden(BEYOND_REACH);

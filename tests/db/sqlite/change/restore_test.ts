@@ -164,7 +164,7 @@ test("however little room the state file has, what `restore` says is what happen
   const { undo_id } = await world.confirmed(agent, "delete_rows", ADA);
   using state = new DatabaseSync(`${world.stateDir}/state.db`);
   let refusals = 0;
-  for (let kilobytes = 36;; kilobytes += 8, refusals++) {
+  for (let kilobytes = 20;; kilobytes += 4, refusals++) {
     state.exec("PRAGMA wal_checkpoint(TRUNCATE)");
     const command = [
       PROGRAM.executable,

@@ -121,3 +121,53 @@ test("a search index that leaves rows out stays right, and a search table keeps 
   assert.deepEqual(effect.tables.map(Object.values), [["notes", 1, 1, 1], ["old", 1, 1, 1], ["box", 0, 1, 0]]);
   world.exec("INSERT INTO notes(notes) VALUES ('integrity-check')");
 });
+
+test("later rows are not handed back with a key that the change gave to another row", CREDIT, async (world) => {
+  const agent = await world.agent();
+  const reuse = batch("DELETE FROM u WHERE id = 3", "INSERT INTO u(name) VALUES ('Di')");
+  await roundTrip(world, agent, reuse);
+  const { undo_id } = await world.confirmed(agent, "apply_changes", reuse);
+  world.exec("INSERT INTO o(id, uid) VALUES (13, 3)");
+  await world.unchanged(() => agent.refused("undo_conflict", "undo", { undo_id }, /stranger/));
+});
+
+test("a parent is known again after the change has renamed it", CREDIT, async (world) => {
+  const agent = await world.agent(WITH_SCHEMA);
+  const args = batch(
+    "DELETE FROM o WHERE id = 12",
+    "ALTER TABLE u RENAME TO people",
+    "ALTER TABLE people RENAME id TO pid",
+  );
+  const { undo_id } = await world.confirmed(agent, "apply_changes", args);
+  world.exec("UPDATE people SET name = 'Di', email = 'd@x.test', credit = 99 WHERE pid = 3");
+  await world.unchanged(() => agent.refused("undo_conflict", "undo", { undo_id }, /people 3 .*stranger/));
+});
+
+test("defaults and flags that a stranger shares do not pass for likeness", {
+  sql: `CREATE TABLE p(id INTEGER PRIMARY KEY, role DEFAULT 'user', name, active DEFAULT 1, credit DEFAULT 0);
+    INSERT INTO p(name) VALUES ('Cy'); CREATE TABLE c(p REFERENCES p); INSERT INTO c VALUES (1)`,
+}, async (world) => {
+  const agent = await world.agent();
+  const { undo_id } = await world.confirmed(agent, "delete_rows", { table: "c", where: "1" });
+  world.exec("DELETE FROM p; INSERT INTO p(name) VALUES ('Di')");
+  assert.match((await world.unchanged(() => world.command("restore", undo_id))).err, /was 'Cy' and is 'Di'/);
+});
+
+test("an old value beside a newer one in a foreign key must still have a parent", {
+  sql: `CREATE TABLE p(a, b, PRIMARY KEY (a, b)); INSERT INTO p VALUES (1, 1), (2, 1), (2, 2);
+    CREATE TABLE c(id INTEGER PRIMARY KEY, a, b, FOREIGN KEY (a, b) REFERENCES p); INSERT INTO c VALUES (1, 1, 1)`,
+}, async (world) => {
+  const agent = await world.agent();
+  const { undo_id } = await world.confirmed(agent, "apply_changes", batch("UPDATE c SET a = 2"));
+  world.exec("UPDATE c SET b = 2");
+  await world.unchanged(() => agent.refused("undo_conflict", "undo", { undo_id }, /points at nothing/));
+});
+
+test("an update to a table of 1,100 columns is undone", {
+  sql: `CREATE TABLE w(${Array.from({ length: 1100 }, (_, i) => `c${i}`)}); INSERT INTO w(c0) VALUES (1)`,
+}, async (world) => {
+  const agent = await world.agent();
+  const { undo_id } = await world.confirmed(agent, "apply_changes", batch("UPDATE w SET c1099 = 7"));
+  await world.confirmed(agent, "undo", { undo_id });
+  assert.deepEqual(world.column("SELECT c0 || quote(c1099) FROM w"), ["1NULL"]);
+});
