@@ -1,7 +1,7 @@
 // This server beside DBHub and Toolbox, in turns, each on its own copy of one database.
 import { existsSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { run } from "../support/process.ts";
+import { ROOT, run } from "../support/process.ts";
 import { median, peak, pointQuery, prepare, pssOf, round, rowsSql, start, timed } from "./subject.ts";
 
 const PACKAGES = ["@bytebase/dbhub@2.1.0", "@toolbox-sdk/server@1.12.0"];
@@ -41,6 +41,15 @@ async function peersFor(world) {
   };
 }
 
+/** The bundle that `install` makes, started as its `connect` entry does. */
+async function asInstalled({ folder, asConnected: { command, args, ...rest } }) {
+  const { code, err } = await run(command, ["run", "--allow-all", `${ROOT}main.ts`, "install", "--root", folder]);
+  if (code !== 0) throw new Error(err);
+  const bundle = `${folder}/lib/demo-database-mcp.js`;
+  const flags = args.slice(1, args.indexOf(`${ROOT}main.ts`));
+  return { ...rest, command, args: ["run", "--no-config", ...flags, bundle, ...args.slice(flags.length + 2)] };
+}
+
 async function measure(subject, withMillion) {
   const [startMs, opened] = await timed(async () => {
     const server = await start(subject);
@@ -65,7 +74,8 @@ async function measure(subject, withMillion) {
 
 export async function comparePeers() {
   await using world = await prepare(rowsSql(1_000_000));
-  const subjects = { "task serve": world.asTask, "connect": world.asConnected, ...await peersFor(world) };
+  const ours = { "task serve": world.asTask, "connect": world.asConnected, "installed": await asInstalled(world) };
+  const subjects = { ...ours, ...await peersFor(world) };
   const results = Object.fromEntries(Object.keys(subjects).map((name) => [name, []]));
   // Round 0 warms the caches and is dropped.
   for (let turn = 0; turn <= ROUNDS; turn++) {
@@ -76,7 +86,7 @@ export async function comparePeers() {
   }
   const table = Object.keys(results.DBHub.at(-1)).map((figure) => {
     const of = (name) => median(results[name].flatMap((figures) => figures[figure] ?? []));
-    const ratios = ["task serve", "connect"].map((name) => [`${name} / DBHub`, round(of(name) / of("DBHub"))]);
+    const ratios = Object.keys(ours).map((name) => [`${name} / DBHub`, round(of(name) / of("DBHub"))]);
     return [figure, Object.fromEntries([...Object.keys(subjects).map((name) => [name, round(of(name))]), ...ratios])];
   });
   console.table(Object.fromEntries(table));

@@ -7,6 +7,8 @@ import { frame, type Message, type Opening, type Ready, unframe } from "./protoc
 import { MAX_WORKER_BYTES } from "./watchdog.ts";
 
 const MAX_WORKERS = 4;
+/** Another worker starts only when the queue has stood still this long. Quick jobs go faster through one warm one. */
+const STALL_MS = 25;
 const MAX_QUEUE_SECONDS = 20;
 const SPARE_WORKER_SECONDS = 30;
 
@@ -40,6 +42,7 @@ export class Pool {
   readonly #queue = new Map<number, { line: string; timer?: Timer }>();
   #announced = false;
   #closing = false;
+  #stall?: Timer;
 
   constructor(
     private readonly program: Program,
@@ -95,11 +98,20 @@ export class Pool {
         );
       }
     }
+    if (this.#queue.size === 0) return;
+    if (this.#workers.size === 0) this.#start();
+    else this.#stall ??= setTimeout(() => this.#grow(), STALL_MS);
+  }
+
+  #grow(): void {
+    this.#stall = undefined;
     const starting = [...this.#workers].some(({ state }) => state === "starting");
-    if (this.#queue.size > 0 && !starting && this.#workers.size < MAX_WORKERS) this.#start();
+    if (this.#queue.size > 0 && !starting && !this.#closing && this.#workers.size < MAX_WORKERS) this.#start();
   }
 
   #assign(worker: Worker, id: number, line: string): void {
+    clearTimeout(this.#stall);
+    this.#stall = undefined;
     Object.assign(worker, { state: "working", job: id, epitaph: CRASHED });
     worker.child.send(line + "\n");
     const { seconds } = this.opening.setup;
