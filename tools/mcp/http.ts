@@ -3,6 +3,7 @@ import {
   createMcpHandler,
   isLegacyRequest,
   type McpHttpHandler,
+  SUPPORTED_PROTOCOL_VERSIONS,
   WebStandardStreamableHTTPServerTransport,
 } from "@modelcontextprotocol/server";
 import { type Context, Hono } from "hono";
@@ -15,7 +16,9 @@ import { ownSiteOnly } from "../../auth/web/app.ts";
 import { checkBodySize } from "../../auth/web/body_limit.ts";
 import { Problem } from "../../auth/web/problem.ts";
 import { collectEvery } from "../../db/runtime/heap.ts";
-import { type Bearer, createServer, MAX_MESSAGE_LENGTH } from "./server.ts";
+import type { Sender } from "./call.ts";
+import { answerRead, asPlainRead } from "./plain_read.ts";
+import { createServer, MAX_MESSAGE_LENGTH } from "./server.ts";
 
 const MAX_REQUESTS_FOR_EACH_GRANT = 64;
 /** A grant that has too many requests under way must still be able to cancel one. */
@@ -26,6 +29,8 @@ const TOO_LARGE = new Problem(
   413,
   `invalid_arguments: The message is over ${MAX_MESSAGE_LENGTH} bytes, so nothing ran. Send less.`,
 );
+
+type Bearer = Required<Sender>;
 
 /** As far as it is read here. The SDK checks the whole. */
 interface Message {
@@ -68,8 +73,16 @@ function challenge(metadata: string, sentToken: boolean): Response {
   });
 }
 
+function hasUsualHeaders({ headers }: Request): boolean {
+  return headers.get("accept") === "application/json, text/event-stream" &&
+    headers.get("content-type") === "application/json" &&
+    SUPPORTED_PROTOCOL_VERSIONS.includes(headers.get("mcp-protocol-version") ?? "");
+}
+
 /** Up to 2025-11-25. The SDK's own fallback answers with an event stream, which costs more and has nothing to carry. */
 async function serveLegacy(gate: Gate, bearer: Bearer, request: Request, parsedBody: Message): Promise<Response> {
+  const read = hasUsualHeaders(request) && asPlainRead(parsedBody);
+  if (read) return Response.json(await answerRead(gate, bearer, read));
   const server = createServer(gate, "legacy", bearer);
   const transport = new WebStandardStreamableHTTPServerTransport({ enableJsonResponse: true });
   await server.connect(transport);

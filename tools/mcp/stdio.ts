@@ -13,6 +13,7 @@ import type { Gate } from "../../auth/gate.ts";
 import { collectEvery } from "../../db/runtime/heap.ts";
 import { readStdin, writeStdout } from "../../db/runtime/lines.ts";
 import { createServer, MAX_MESSAGE_LENGTH } from "./server.ts";
+import { StdioReads } from "./stdio_reads.ts";
 
 /** Calls that were piped in just before the end of input get this long to finish. */
 const GRACE_MS = 100;
@@ -32,7 +33,12 @@ function reject(id: unknown, code: number, message: string): void {
   send({ jsonrpc: "2.0", id: typeof id === "string" || typeof id === "number" ? id : null, error: { code, message } });
 }
 
-function receive(deliver: (message: JSONRPCMessage) => void, line: string, cut: boolean): void {
+function receive(
+  deliver: (message: JSONRPCMessage) => void,
+  takeRead: (message: unknown) => boolean,
+  line: string,
+  cut: boolean,
+): void {
   if (cut) {
     // Only the two ends of the line were kept. Clients put the id before the parameters or after them.
     const id = /^[^[]*?"id":\s*(\d+|"[\w-]*")(?=.*"params")|"id":\s*(\d+|"[\w-]*")[^{}]*\}\s*$/.exec(line);
@@ -47,6 +53,7 @@ function receive(deliver: (message: JSONRPCMessage) => void, line: string, cut: 
   } catch {
     return reject(null, -32700, "The line is not JSON. Send one JSON-RPC message on each line.");
   }
+  if (takeRead(message)) return;
   if (KINDS.some((isKind) => isKind(message))) deliver(message);
   else if (!message?.result && !message?.error) {
     reject(message?.id, -32600, "The line is not one JSON-RPC 2.0 message.");
@@ -60,14 +67,18 @@ export async function serveStdio(gate: Gate): Promise<void> {
     send: (message) => Promise.resolve(send(message)),
     close: () => Promise.resolve(transport.onclose?.()),
   };
-  const server = serveConnection(({ era }) => createServer(gate, era), { transport });
+  const reads = new StdioReads(gate, send);
+  const server = serveConnection(({ era }) => {
+    const server = createServer(gate, era);
+    reads.server = era === "legacy" ? server : undefined;
+    return server;
+  }, { transport });
   const worked = collectEvery(400);
-  const deliver = (message: JSONRPCMessage): void => {
-    transport.onmessage!(message);
-    worked();
-  };
   await Promise.race([
-    readStdin((line, cut) => receive(deliver, line, cut), MAX_MESSAGE_LENGTH),
+    readStdin((line, cut) => {
+      receive(transport.onmessage!, (message) => reads.take(message), line, cut);
+      worked();
+    }, MAX_MESSAGE_LENGTH),
     new Promise<void>((stop) =>
       (["SIGINT", "SIGTERM"] as const).forEach((signal) => Deno.addSignalListener(signal, stop))
     ),
@@ -76,5 +87,6 @@ export async function serveStdio(gate: Gate): Promise<void> {
   await sleep(0);
   await Promise.race([gate.drained(), sleep(GRACE_MS)]);
   await sleep(0);
+  reads.cancelAll();
   await server.close();
 }
