@@ -63,11 +63,15 @@ const statement = (templates) =>
     );
 
 function schemaOf(tables, triggers) {
+  // SQLite's cascade misses a number that points at a text key. It leaves an orphan, which no undo will make again.
+  const typeOf = (parent) => tables[parent].key[0].includes("TEXT") ? "TEXT" : "";
   return [
     "PRAGMA foreign_keys = OFF; BEGIN; DROP TABLE IF EXISTS log; CREATE TABLE log(id)",
     ...tables.flatMap(({ key: [key, option], parent, action, generated, rows }, i) => [
       `DROP TABLE IF EXISTS t${i}`,
-      `CREATE TABLE t${i}(${key}, p REFERENCES t${parent}(id) ON UPDATE CASCADE ON DELETE ${action}, v ${generated}) ${option}`,
+      `CREATE TABLE t${i}(${key}, p ${
+        typeOf(parent)
+      } REFERENCES t${parent}(id) ON UPDATE CASCADE ON DELETE ${action}, v ${generated}) ${option}`,
       `INSERT INTO t${i} VALUES ${rows.map((cells, row) => `(${row + 1}, ${cells})`)}`,
     ]),
     ...triggers.map(({ when, on, target, body }, i) =>
