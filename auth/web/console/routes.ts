@@ -10,7 +10,9 @@ import { page } from "../layout.ts";
 import { Problem } from "../problem.ts";
 import { bodyOf } from "../sign_in.ts";
 import { ChainWatch } from "./chain_watch.ts";
-import { SHELL, showChain, showOverview, showTimeline, TIMELINE_LENGTH } from "./view.ts";
+import { showOverview } from "./overview.ts";
+import { SHELL } from "./shell.ts";
+import { showChain, showTimeline, TIMELINE_LENGTH } from "./timeline.ts";
 
 /** A search that finds too little in this time stops, and offers to go on from there. */
 const SEARCH_MS = 400;
