@@ -3,17 +3,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Confirm, Granted } from "./authority.ts";
 import type { DestructiveAction } from "./call.ts";
 import type { CallContext } from "./call_context.ts";
-import { explainConfirm, TOO_LATE, UNCONFIRMED, whyNotAccepted, whyNothingRan } from "./explain.ts";
+import { explainConfirm, STALE, TOO_LATE, UNCONFIRMED, whyNotAccepted, whyNothingRan } from "./explain.ts";
 import { KeyedMutex } from "./keyed_mutex.ts";
 import { hold, objectionTo } from "./objection.ts";
-import type { RefusalCode, Reply } from "./refusal.ts";
+import type { Reply } from "./refusal.ts";
 import { apply, rehearse, type Request } from "./rehearsal.ts";
 import { CONFIRMED_SCOPE as scope, type Scope } from "./scopes.ts";
 import { type Confirmation, isOpen, planOf } from "./store/confirmations.ts";
 import { sqlOf } from "./summary.ts";
-
-/** How an approved change fails when the database is no longer as it was rehearsed. */
-const STALE: RefusalCode[] = ["rows_changed", "sql_error", "undo_conflict", "nothing_matched"];
 
 interface Attempt {
   reply: Reply;

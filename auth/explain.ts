@@ -113,9 +113,12 @@ export function whyNotAccepted(
     : "That confirmation was not accepted. ";
 }
 
+/** How an approved change fails when the database is no longer as it was rehearsed. */
+export const STALE: RefusalCode[] = ["rows_changed", "sql_error", "undo_conflict", "nothing_matched"];
+
 /** For the page as well as for the agent. */
 export function whyNothingRan(code: RefusalCode): string {
-  if (/^(rows_changed|nothing_matched|undo_conflict|sql_error)$/.test(code)) {
+  if (STALE.includes(code)) {
     return "The rows changed after it was asked, so it would no longer have done what was shown.";
   }
   return code === "busy" ? "Another program had the database locked." : `It failed with ${code}.`;

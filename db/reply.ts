@@ -100,3 +100,7 @@ export function startKeys(
     },
   };
 }
+
+/** Counting goes in steps, and takes another only while the listing has time left. */
+export const COUNT_STEPS = [1000, 30_000, 300_000, 3_000_000];
+export const COUNT_MILLISECONDS = 150;

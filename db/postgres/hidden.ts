@@ -1,11 +1,8 @@
 /** What `hide` names, the views and generated columns that are derived from it, and whatever `only` leaves out. */
 import type { Access } from "../database.ts";
-import { didYouMean } from "../nearest.ts";
-import { Rejection } from "../rejection.ts";
+import { misfit } from "../rejection.ts";
 import { type Catalog, findByName, type Relation } from "./catalog.ts";
 import type { Connection } from "./connection.ts";
-
-export const MISFIT = "The server's settings no longer fit the database. Ask the owner to run `doctor`.";
 
 /** A view that takes a whole row as one value depends on every column, though pg_depend lists none of them. */
 const DERIVED = `
@@ -30,12 +27,6 @@ const DERIVED = `
 
 type Derivation = { oid: number; column: string | null; source: number; sourceColumn: string | null };
 
-function misfit(setting: string, name: string, known: { name: string }[]): Rejection {
-  const hint = didYouMean(name, known.map(({ name }) => name));
-  const cause = `${setting} names ${JSON.stringify(name)}, which is not in the database.`;
-  return new Rejection("database_unavailable", MISFIT, `${cause}${hint} Correct it in the config.`);
-}
-
 export function restricts({ hide, only }: Access): boolean {
   return hide.length > 0 || only !== undefined;
 }
@@ -53,7 +44,13 @@ export class Hidden {
     if (hide.length > 0) hidden.#derive(await connection.records<Derivation>(DERIVED));
     hidden.#listed = only && new Set(only.map((name) => {
       const relation = catalog.find(name);
-      if (relation?.root !== relation?.oid || !relation) throw misfit("only", name, catalog.relations);
+      if (relation?.root !== relation?.oid || !relation) {
+        throw misfit(
+          "only",
+          name,
+          catalog.relations.map(({ name }) => name),
+        );
+      }
       return relation.oid;
     }));
     return hidden;
@@ -92,10 +89,10 @@ export class Hidden {
       if (!relation) continue;
       const { columns } = await this.catalog.table(relation);
       const column = findByName(columns, name.slice(index + 1));
-      if (!column) throw misfit("hide", name, columns.map((column) => ({ name: `${relation.name}.${column.name}` })));
+      if (!column) throw misfit("hide", name, columns.map((column) => `${relation.name}.${column.name}`));
       return void this.#addColumn(relation.root, column.name);
     }
-    throw misfit("hide", name, this.catalog.relations);
+    throw misfit("hide", name, this.catalog.relations.map(({ name }) => name));
   }
 
   #addColumn(oid: number, column: string): void {

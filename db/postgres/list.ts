@@ -1,12 +1,8 @@
 import type { Limits, Listing, TableCount } from "../database.ts";
-import { pageOfTables } from "../reply.ts";
+import { COUNT_MILLISECONDS, COUNT_STEPS, pageOfTables } from "../reply.ts";
 import type { Relation } from "./catalog.ts";
 import { type Connection, ServerError } from "./connection.ts";
 import type { VisibleSchema } from "./visible_schema.ts";
-
-/** Counting goes in steps, and takes another only while the listing has time left. */
-const COUNT_STEPS = [1000, 30_000, 300_000, 3_000_000];
-const COUNT_MILLISECONDS = 150;
 
 type Count = Pick<TableCount, "rows" | "at_least">;
 

@@ -1,9 +1,9 @@
 /** The login role is the boundary: whatever it may do, an agent's SQL may do. So it must not be able to do too much. */
 import type { Access } from "../database.ts";
-import { Rejection } from "../rejection.ts";
+import { MISFIT, Rejection } from "../rejection.ts";
 import { Catalog, type Relation } from "./catalog.ts";
 import type { Connection } from "./connection.ts";
-import { Hidden, MISFIT, restricts } from "./hidden.ts";
+import { Hidden, restricts } from "./hidden.ts";
 import { grantsOn, roleSql } from "./role_sql.ts";
 
 const OLDEST_VERSION = 15;

@@ -1,23 +1,11 @@
 import type { Access } from "../database.ts";
-import { didYouMean } from "../nearest.ts";
-import { Rejection } from "../rejection.ts";
+import { misfit } from "../rejection.ts";
 import { moduleOf, type Schema, type Table } from "./schema.ts";
 import { columnDefinitions, fold, namesIn, wordsOf } from "./sql_text.ts";
 
 /** SQLite's own tables hold definitions, sizes and sampled values of every other table. */
 export function isInternal(table: string): boolean {
   return /^(sqlite_|pragma_|dbstat$)/i.test(table);
-}
-
-function misfit(setting: string, name: string, known: string[]): Rejection {
-  // Also after a rename while serving: what was meant to be hidden may now stand under another name.
-  return new Rejection(
-    "database_unavailable",
-    "The server's settings no longer fit the database. Ask the owner to run `doctor`.",
-    `${setting} names ${JSON.stringify(name)}, which is not in the database.${
-      didYouMean(name, known)
-    } Correct it in the config.`,
-  );
 }
 
 /** What `hide` names, everything in the schema that is derived from it, and whatever `only` leaves out. */

@@ -1,13 +1,9 @@
 import type { Limits, Listing, TableCount } from "../database.ts";
-import { pageOfTables } from "../reply.ts";
+import { COUNT_MILLISECONDS, COUNT_STEPS, pageOfTables } from "../reply.ts";
 import { isFileFault } from "./errors.ts";
 import type { Table } from "./schema.ts";
 import { quoteName } from "./sql_text.ts";
 import type { VisibleSchema } from "./visible_schema.ts";
-
-/** A count cannot be interrupted, so it goes in steps, and takes another only while the listing has time left. */
-const COUNT_STEPS = [1000, 30_000, 300_000, 3_000_000];
-const COUNT_MILLISECONDS = 150;
 
 type Count = Pick<TableCount, "rows" | "at_least">;
 
