@@ -9,6 +9,9 @@ const MAX_DOUBTS = 10;
 const COMMON = new Set(["0", "1", "0.0", '""', "true", "false"]);
 const NAME_LIKE = /name|title|email|login|label/i;
 
+export const KEY_HANDED_OVER =
+  "The change gave a key to another row, and later rows point at it. They would belong to a stranger";
+
 export function conflict(message: string): never {
   throw new Rejection("undo_conflict", `${message}. An undo never overwrites later work, so nothing was changed.`);
 }

@@ -135,3 +135,21 @@ contract(
     assert.ok(committed >= 10);
   },
 );
+
+contract("a key that the change gave to another row goes back with its old children, and never with later ones", {
+  sql: `CREATE TABLE p (id integer PRIMARY KEY, name text);
+    CREATE TABLE c (id integer PRIMARY KEY, p integer REFERENCES p (id) DEFERRABLE INITIALLY DEFERRED);
+    INSERT INTO p VALUES (1, 'Cy'); INSERT INTO c VALUES (1, 1);`,
+}, async (world) => {
+  const agent = await world.agent();
+  const reuse = batch("DELETE FROM p WHERE id = 1", "INSERT INTO p VALUES (1, 'Di')");
+  const start = await world.dump();
+  const first = await world.confirmed(agent, "apply_changes", reuse);
+  await world.confirmed(agent, "undo", { undo_id: first.undo_id });
+  assert.deepEqual(await world.dump(), start);
+  const { undo_id } = await world.confirmed(agent, "apply_changes", reuse);
+  await world.exec("INSERT INTO c VALUES (2, 1)");
+  const later = await world.dump();
+  await agent.refused("undo_conflict", "undo", { undo_id }, /stranger/);
+  assert.deepEqual(await world.dump(), later);
+});

@@ -24,6 +24,11 @@ export interface KeptLayout extends Layout {
   keyed: boolean;
   /** Rows that a trigger added to a log that the role cannot delete from. An undo leaves them. */
   stays?: boolean;
+  /**
+   * By foreign key, how many rows pointed at keys that the change took from one row and gave to another. The undo that
+   * each change tries at once fills this in, and the real one refuses if there are more.
+   */
+  heirs?: Record<string, number>;
 }
 
 export interface TableDiff {

@@ -66,7 +66,7 @@ export async function judgeUndo(outcome: Outcome, work: Work): Promise<Verdict> 
   if (verdict.irreversible || (!work.isReviewed && isPlain)) return verdict;
   await after.connection.execute("SAVEPOINT trial");
   try {
-    const stuck = await reverse(after, { tables: diffs, redefinitions }, new Notes());
+    const stuck = await reverse(after, { tables: diffs, redefinitions }, new Notes(true));
     const named = new Set(notes.statements.flat());
     for (const { table, column, isStamp } of stuck) {
       const cause = `A trigger sets ${table}.${column}, so an undo cannot put its old value back.`;

@@ -1,6 +1,6 @@
 /** Works out which rows and cells an undo has to write, in tables that have their old shape again. */
 import type { Words } from "../../change/computed.ts";
-import { conflict, nameRow } from "../../change/likeness.ts";
+import { conflict, KEY_HANDED_OVER, nameRow } from "../../change/likeness.ts";
 import type { Cell, RowChange } from "../../change/parts.ts";
 import type { Catalog, Table } from "../catalog.ts";
 import type { Connection } from "../connection.ts";
@@ -77,7 +77,13 @@ async function checkKeysFree(reader: RowReader, writes: Writes): Promise<void> {
 }
 
 /** A cascade would delete or change rows that have since come to point at what the undo removes. */
-async function checkLaterChildren(reader: RowReader, catalog: Catalog, parent: Writes, all: Writes[]): Promise<void> {
+async function checkLaterChildren(
+  reader: RowReader,
+  catalog: Catalog,
+  parent: Writes,
+  all: Writes[],
+  isTrial: boolean,
+): Promise<void> {
   const { table, layout } = parent.kept;
   for (const key of table.foreignKeys.filter((key) => key.parent === table.oid)) {
     const positions = key.parentColumns.map((name) => parent.kept.positionOf(name));
@@ -93,8 +99,16 @@ async function checkLaterChildren(reader: RowReader, catalog: Catalog, parent: W
     );
     const lookup = { columns: key.columns, types: positions.map((i) => layout.columns[i]!.was!.type) };
     const returning = new Set(acts ? [] : parent.inserts.map((cells) => `${positions.map((i) => cells[i])}`));
-    const condition = among(lookup, tuples.filter((tuple) => !returning.has(`${tuple}`)));
-    const later = (await reader.places(await catalog.table(relation), condition)).filter((place) => !own.has(place));
+    const pointingAt = async (reused: boolean): Promise<string[]> => {
+      const condition = among(lookup, tuples.filter((tuple) => returning.has(`${tuple}`) === reused));
+      return (await reader.places(await catalog.table(relation), condition)).filter((place) => !own.has(place));
+    };
+    if (tuples.some((tuple) => returning.has(`${tuple}`))) {
+      const { length } = await pointingAt(true);
+      const known = (layout.heirs ??= {})[JSON.stringify([relation.name, ...key.columns])] ??= isTrial ? length : 0;
+      if (length > known) conflict(KEY_HANDED_OVER);
+    }
+    const later = await pointingAt(false);
     if (later.length === 0) continue;
     const rows = `${later.length} later rows of ${JSON.stringify(relation.name)}`;
     conflict(`The foreign key of ${rows} would point at nothing. Undo any later change first`);
@@ -136,7 +150,7 @@ export async function restoreRows(
     notes.direct.add(writes.kept.table.oid);
     if (writes.inserts.length > 0) notes.statements.push(fullInsert(writes.kept.table));
     await checkKeysFree(reader, writes);
-    await checkLaterChildren(reader, catalog, writes, plans);
+    await checkLaterChildren(reader, catalog, writes, plans, notes.isTrial);
   }
   await write(connection, plans, notes);
   if (plans.every(({ kept }) => kept.table.triggers.length === 0)) return [];

@@ -19,6 +19,9 @@ export class Notes {
   /** Whether a row that was written counts as updated even if its values are the same. */
   countsRewrites = false;
 
+  /** `isTrial` is for the undo that a change tries at once, and takes back. */
+  constructor(readonly isTrial: boolean = false) {}
+
   /** Takes a row of a RETURNING list that ends with tableoid and ctid. */
   returned(side: Side, row: Text[]): void {
     if (this.places[side].length < MAX_HINTS) this.places[side].push(placeOf(row.slice(-2)));

@@ -2,7 +2,7 @@
  * Reverses one change from its kept copy. What its triggers and cascades did is in the copy already, so none of them
  * fires: foreign keys are off and are checked here, and the triggers are taken away until the rows are back.
  */
-import { conflict, Doubts } from "../../change/likeness.ts";
+import { conflict, Doubts, KEY_HANDED_OVER } from "../../change/likeness.ts";
 import { nameOf } from "../../change/manifest.ts";
 import type { Findings, Recorder } from "../../change/recorder.ts";
 import { checkUndoAccess } from "../../change/statements.ts";
@@ -157,7 +157,7 @@ export function runUndo(
   const { heirs } = copy.engine;
   const heirsNow = heirs ? Object.entries(countHeirs(connection, schema, stages.map(diffOf), "before")) : [];
   if (heirsNow.some(([key, count]) => count > (heirs![key] ?? 0))) {
-    conflict("The change gave a key to another row, and later rows point at it. They would belong to a stranger");
+    conflict(KEY_HANDED_OVER);
   }
 
   const baseline = new Baseline(start);
