@@ -130,6 +130,16 @@ test("the HTTP transport", async (world, { step }) => {
         assert.equal((await service.rpc(tokens, body)).status, 400, body);
       }
       assert.equal((await service.rpc(tokens, insert, { "content-type": "text/plain" })).status, 415);
+      // A read does not pass through the SDK, and is held to the same headers.
+      const listing = { method: "tools/call", params: { name: "list_tables" }, id: 1 };
+      for (
+        const [headers, status] of [[{ "content-type": "text/plain" }, 415], [{ accept: "text/html" }, 406]]
+      ) {
+        assert.equal(
+          (await service.rpc(tokens, listing, { "mcp-protocol-version": "2025-11-25", ...headers })).status,
+          status,
+        );
+      }
       assert.equal((await service.rpc(tokens, insert, { "mcp-protocol-version": "1999-01-01" })).status, 400);
       const headers = { ...MCP_HEADERS, authorization: `Bearer ${tokens.access_token}` };
       assert.equal((await service.get("/mcp", headers)).status, 405);

@@ -171,3 +171,12 @@ test("an update to a table of 1,100 columns is undone", {
   await world.confirmed(agent, "undo", { undo_id });
   assert.deepEqual(world.column("SELECT c0 || quote(c1099) FROM w"), ["1NULL"]);
 });
+
+test("a later row that points at a key in another case stands in an undo's way", {
+  sql: "CREATE TABLE p(k TEXT COLLATE NOCASE PRIMARY KEY); CREATE TABLE c(k REFERENCES p)",
+}, async (world) => {
+  const agent = await world.agent();
+  const { undo_id } = await agent.ok("insert_row", { table: "p", data: { k: "a" } });
+  world.exec("INSERT INTO c VALUES ('A')");
+  await world.unchanged(() => agent.refused("undo_conflict", "undo", { undo_id }, /would point at nothing/));
+});
