@@ -71,7 +71,7 @@ export async function seedDatabase({ database, password }: Location): Promise<bo
 }
 
 export async function exportSql(database: string, copy: KeptCopy): Promise<Iterable<string>> {
-  const engine = isPostgresUrl(database) ? import("./postgres/change/export.ts") : import("./sqlite/change/export.ts");
+  const engine = isPostgresUrl(database) ? import("./postgres/undo/export.ts") : import("./sqlite/undo/export.ts");
   return (await engine).exportSql(copy);
 }
 

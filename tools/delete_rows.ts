@@ -1,4 +1,4 @@
-import { effectOn } from "../auth/summary.ts";
+import { effectOn } from "../auth/changes/summary.ts";
 import { CONFIRMED, INTEGER, params, table, where } from "./schema/fields.ts";
 import { defineTool } from "./tool.ts";
 

@@ -1,4 +1,4 @@
-import { nameOf } from "../auth/summary.ts";
+import { nameOf } from "../auth/changes/summary.ts";
 import { OBJECTS, table } from "./schema/fields.ts";
 import { defineTool } from "./tool.ts";
 

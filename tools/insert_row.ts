@@ -1,4 +1,4 @@
-import { summarizeInsertion } from "../auth/summary.ts";
+import { summarizeInsertion } from "../auth/changes/summary.ts";
 import { INTEGER, row, table } from "./schema/fields.ts";
 import { defineTool } from "./tool.ts";
 

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { summarizeInsertion } from "../auth/summary.ts";
+import { summarizeInsertion } from "../auth/changes/summary.ts";
 import { INTEGER, list, OBJECTS, table, values } from "./schema/fields.ts";
 import { defineTool } from "./tool.ts";
 

@@ -1,4 +1,4 @@
-import { endWith } from "../auth/summary.ts";
+import { endWith } from "../auth/changes/summary.ts";
 import { count, offset, params, sql, STRING } from "./schema/fields.ts";
 import { defineTool } from "./tool.ts";
 

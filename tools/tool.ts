@@ -1,6 +1,6 @@
 /** A tool is a declaration. Its scope decides what it is handed, and so all that it can ask of the database. */
 import type * as z from "zod";
-import type { Action, DestructiveAction, Permits } from "../auth/call.ts";
+import type { Action, DestructiveAction, Permits } from "../auth/gate/call.ts";
 
 type ToolScope = keyof Permits | DestructiveAction["scope"];
 

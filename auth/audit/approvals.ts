@@ -1,4 +1,4 @@
-import { fingerprintOf, verifyAssertion } from "../local/webauthn.ts";
+import { fingerprintOf, verifyAssertion } from "../passkeys/webauthn.ts";
 import { CONFIRMED_SCOPE, scopesNeededBy } from "../scopes.ts";
 import { type AuditRecord, challengeFor, type Head } from "./record.ts";
 

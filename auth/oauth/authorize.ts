@@ -5,7 +5,7 @@ import type { OAuthClient } from "../store/oauth_clients.ts";
 import type { AuthorizationRequest } from "../store/oauth_secrets.ts";
 import type { Store } from "../store/store.ts";
 import { page } from "../web/layout.ts";
-import { Problem } from "../web/problem.ts";
+import { Problem } from "../problem.ts";
 import { OAuthError, tooMany } from "./error.ts";
 import { type Parameters, parametersOf } from "./parameters.ts";
 import { addressOf, RateLimit } from "./rate_limit.ts";

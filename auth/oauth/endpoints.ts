@@ -4,7 +4,7 @@ import { every } from "hono/combine";
 import type { OAuthClients } from "../store/oauth_clients.ts";
 import { ownSiteOnly } from "../web/app.ts";
 import { limitBody } from "../web/body_limit.ts";
-import { Problem } from "../web/problem.ts";
+import { Problem } from "../problem.ts";
 import { discoveryRoutes } from "./discovery.ts";
 import { OAuthError } from "./error.ts";
 import { type Parameters, parametersOf, required } from "./parameters.ts";

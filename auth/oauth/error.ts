@@ -1,5 +1,5 @@
 import type { ContentfulStatusCode } from "hono/utils/http-status";
-import { Problem } from "../web/problem.ts";
+import { Problem } from "../problem.ts";
 
 /** A refusal with one of OAuth's error codes. Its message never repeats what the client sent. */
 export class OAuthError extends Problem {

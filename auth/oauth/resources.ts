@@ -1,5 +1,5 @@
 /** The sources as OAuth sees them: each is a resource with an address of its own (RFC 8707). */
-import type { GateSetup } from "../call_context.ts";
+import type { GateSetup } from "../gate/call_context.ts";
 
 export type Resource = Pick<GateSetup, "authority" | "subject" | "notify">;
 

@@ -8,7 +8,7 @@ import { digestOf } from "../digest.ts";
 import { type Grant, standingOf } from "../store/grants.ts";
 import type { AuthorizationRequest, Secret } from "../store/oauth_secrets.ts";
 import type { Store } from "../store/store.ts";
-import { Problem } from "../web/problem.ts";
+import { Problem } from "../problem.ts";
 import { bodyOf } from "../web/sign_in.ts";
 import { tooMany } from "./error.ts";
 import { RateLimit } from "./rate_limit.ts";

@@ -1,5 +1,5 @@
 import type { Effect, Statement } from "../../db/database.ts";
-import type { Footprint } from "../footprint.ts";
+import type { Footprint } from "../changes/overlap.ts";
 import type { State } from "./state.ts";
 
 /** Long enough to tell a late visitor what became of a link, and to outlast a decline made in its last second. */

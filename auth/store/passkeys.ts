@@ -3,7 +3,7 @@ import type { Entry } from "../audit/record.ts";
 import type { Grants } from "./grants.ts";
 import type { State } from "./state.ts";
 import { counted } from "../text.ts";
-import type { Credential } from "../local/webauthn.ts";
+import type { Credential } from "../passkeys/webauthn.ts";
 
 export interface Passkey extends Credential {
   fingerprint: string;

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { DatabaseSync, type SQLInputValue, type StatementSync } from "node:sqlite";
 import { randomId } from "../digest.ts";
 import { MIGRATIONS } from "./migrations.ts";
-import { watchPlace } from "./place.ts";
+import { watchPlace } from "./file_watch.ts";
 
 /** Marks the file, so that it is never mistaken for a database to serve, under whatever name. */
 export const STATE_APPLICATION_ID = 0x44444d43;

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { AuditLog } from "../audit/log.ts";
 import { Confirmations } from "./confirmations.ts";
-import { UndoStore } from "./undo_store.ts";
+import { UndoStore } from "./copies.ts";
 import { Enrolments } from "./enrolments.ts";
 import { Grants } from "./grants.ts";
 import { OAuthClients } from "./oauth_clients.ts";

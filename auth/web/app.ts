@@ -3,7 +3,7 @@ import { Hono, type MiddlewareHandler } from "hono";
 import { csrf } from "hono/csrf";
 import { HTTPException } from "hono/http-exception";
 import { secureHeaders } from "hono/secure-headers";
-import { Ceremonies } from "../local/ceremony.ts";
+import { Ceremonies } from "../passkeys/ceremony.ts";
 import { isStateError } from "../store/state.ts";
 import type { Store } from "../store/store.ts";
 import ceremony from "./assets/ceremony.js" with { type: "text" };
@@ -15,7 +15,7 @@ import { notice, page } from "./layout.ts";
 import { confirmRoutes } from "./pages/confirm.ts";
 import { enrolRoutes } from "./pages/enrol.ts";
 import { grantRoutes } from "./pages/grant.ts";
-import { Problem } from "./problem.ts";
+import { Problem } from "../problem.ts";
 import { Sessions } from "./sign_in.ts";
 
 const MAX_BODY_BYTES = 65_536;

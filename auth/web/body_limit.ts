@@ -1,6 +1,6 @@
 import type { Context, MiddlewareHandler } from "hono";
 import { bodyLimit } from "hono/body-limit";
-import { Problem } from "./problem.ts";
+import { Problem } from "../problem.ts";
 
 const CUT_SHORT = new Problem(400, "The request ended early.");
 

@@ -5,11 +5,11 @@
 import { createHmac } from "node:crypto";
 import { type Context, Hono } from "hono";
 import { randomId, sha256 } from "../digest.ts";
-import type { Ceremonies } from "../local/ceremony.ts";
+import type { Ceremonies } from "../passkeys/ceremony.ts";
 import type { Passkey } from "../store/passkeys.ts";
 import type { Store } from "../store/store.ts";
 import { type Html, html } from "./html.ts";
-import { Problem } from "./problem.ts";
+import { Problem } from "../problem.ts";
 
 const SESSION_MS = 12 * 3600_000;
 const CHALLENGE_MS = 2 * 60_000;

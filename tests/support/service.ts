@@ -5,7 +5,7 @@ import { DatabaseSync } from "node:sqlite";
 import * as modern from "@modelcontextprotocol/client";
 import { Client } from "@modelcontextprotocol/sdk/client";
 import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
-import { launchArguments, needsOf } from "../../tools/cli/launch.ts";
+import { launchArguments, needsOf } from "../../tools/server/launch.ts";
 import { Agent } from "./agent.ts";
 import { post } from "./passkey.ts";
 import { ENV, PROGRAM, until } from "./process.ts";

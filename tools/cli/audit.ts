@@ -4,7 +4,7 @@ import { verifyChain } from "../../auth/audit/verify.ts";
 import { REFUSAL_CODES } from "../../auth/refusal.ts";
 import { stateFile } from "../../auth/store/state.ts";
 import { Store } from "../../auth/store/store.ts";
-import { describeEffect } from "../../auth/summary.ts";
+import { describeEffect } from "../../auth/changes/summary.ts";
 import { counted } from "../../auth/text.ts";
 import { didYouMean } from "../../db/database.ts";
 import { collectEvery } from "../../db/runtime/heap.ts";

@@ -2,7 +2,7 @@
 import { RESOURCE_METADATA } from "../../auth/oauth/discovery.ts";
 import { pathOf } from "../../auth/oauth/resources.ts";
 import type { Config } from "../../config.ts";
-import { endpointOf } from "./endpoint.ts";
+import { endpointOf } from "../server/endpoint.ts";
 
 const TIMEOUT_MS = 5000;
 

@@ -7,7 +7,7 @@ import { didYouMean } from "../../db/nearest.ts";
 import { type Program, readVariable } from "../../db/runtime/program.ts";
 import { NAME, VERSION } from "../mcp/identity.ts";
 import type { Invocation } from "./invocation.ts";
-import { NeedsPermission, WITHOUT_LOADER } from "./launch.ts";
+import { NeedsPermission, WITHOUT_LOADER } from "../server/launch.ts";
 import { type Command, COMMANDS, COMMON_FLAGS } from "./table.ts";
 import { print, printTable, warn } from "./terminal.ts";
 

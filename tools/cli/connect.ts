@@ -4,10 +4,10 @@ import { Store } from "../../auth/store/store.ts";
 import type { Config, Source } from "../../config.ts";
 import { isPostgresUrl, nameOfUrl } from "../../db/open.ts";
 import { writeStdout } from "../../db/runtime/lines.ts";
-import { servicePages } from "./assemble.ts";
-import { endpointOf, hasService } from "./endpoint.ts";
+import { servicePages } from "../server/assemble.ts";
+import { endpointOf, hasService } from "../server/endpoint.ts";
 import type { Invocation } from "./invocation.ts";
-import { launchArguments, needsOf, serveWords, shellLine } from "./launch.ts";
+import { launchArguments, needsOf, serveWords, shellLine } from "../server/launch.ts";
 import { print, warn } from "./terminal.ts";
 import { trialStart } from "./trial_start.ts";
 

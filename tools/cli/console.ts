@@ -4,8 +4,8 @@ import { createApp } from "../../auth/web/app.ts";
 import { ownerConsole } from "../../auth/web/console/routes.ts";
 import { Site } from "../../auth/web/site.ts";
 import type { Invocation } from "./invocation.ts";
-import { connectedConfig } from "./launch.ts";
-import { controlsFor } from "./owner.ts";
+import { connectedConfig } from "../server/launch.ts";
+import { controlsFor } from "../server/controls.ts";
 import { print, warn } from "./terminal.ts";
 
 export async function run(invocation: Invocation): Promise<void> {

@@ -5,12 +5,12 @@ import { Store } from "../../auth/store/store.ts";
 import { counted } from "../../auth/text.ts";
 import type { Config } from "../../config.ts";
 import { examine, isPostgresUrl, nameOfUrl } from "../../db/open.ts";
-import { servicePages, userOf } from "./assemble.ts";
+import { servicePages, userOf } from "../server/assemble.ts";
 import { checkService } from "./check_service.ts";
-import { hasService } from "./endpoint.ts";
+import { hasService } from "../server/endpoint.ts";
 import type { Invocation } from "./invocation.ts";
-import { connectedConfig, NeedsPermission } from "./launch.ts";
-import { serviceFor } from "./owner.ts";
+import { connectedConfig, NeedsPermission } from "../server/launch.ts";
+import { serviceFor } from "../server/controls.ts";
 import { print } from "./terminal.ts";
 import { type Permissions, trialStart } from "./trial_start.ts";
 

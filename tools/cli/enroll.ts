@@ -5,10 +5,10 @@ import { ENROLMENT_MINUTES } from "../../auth/store/enrolments.ts";
 import { Store } from "../../auth/store/store.ts";
 import type { Config } from "../../config.ts";
 import { PERSON } from "../config/settings.ts";
-import { loopbackPages, servicePages, userOf } from "./assemble.ts";
+import { loopbackPages, servicePages, userOf } from "../server/assemble.ts";
 import type { Invocation } from "./invocation.ts";
-import { connectedConfig } from "./launch.ts";
-import { serviceFor } from "./owner.ts";
+import { connectedConfig } from "../server/launch.ts";
+import { serviceFor } from "../server/controls.ts";
 import { print, warn } from "./terminal.ts";
 
 async function enrolHosted(service: Service, { confirmations, grants }: Store): Promise<void> {

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { NAME } from "../mcp/identity.ts";
 import type { Invocation } from "./invocation.ts";
-import { permissionFlags, USUAL_HOSTS } from "./launch.ts";
+import { permissionFlags, USUAL_HOSTS } from "../server/launch.ts";
 import { print } from "./terminal.ts";
 
 /** Installs a copy of the bundle, so that the checkout or the download can be deleted afterwards. */

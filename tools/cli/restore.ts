@@ -1,10 +1,10 @@
-import { findCopy, InDoubt } from "../../auth/restore.ts";
+import { findCopy, InDoubt } from "../../auth/changes/restore.ts";
 import { Store } from "../../auth/store/store.ts";
 import { counted, utc } from "../../auth/text.ts";
 import { exportSql, isPostgresUrl } from "../../db/open.ts";
 import type { Invocation } from "./invocation.ts";
-import { connectedConfig } from "./launch.ts";
-import { controlsFor } from "./owner.ts";
+import { connectedConfig } from "../server/launch.ts";
+import { controlsFor } from "../server/controls.ts";
 import { print, printStream, printTable } from "./terminal.ts";
 
 export async function run(invocation: Invocation): Promise<void> {

@@ -1,7 +1,7 @@
 import { Store } from "../../auth/store/store.ts";
 import type { Invocation } from "./invocation.ts";
-import { connectedConfig } from "./launch.ts";
-import { controlsFor } from "./owner.ts";
+import { connectedConfig } from "../server/launch.ts";
+import { controlsFor } from "../server/controls.ts";
 import { print } from "./terminal.ts";
 
 export async function run(invocation: Invocation): Promise<void> {

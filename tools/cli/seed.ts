@@ -1,8 +1,8 @@
 import { onlySource } from "../../config.ts";
 import { isPostgresUrl, nameOfUrl, seedDatabase } from "../../db/open.ts";
-import { locationOf } from "./assemble.ts";
+import { locationOf } from "../server/assemble.ts";
 import type { Invocation } from "./invocation.ts";
-import { connectedConfig } from "./launch.ts";
+import { connectedConfig } from "../server/launch.ts";
 import { print } from "./terminal.ts";
 
 export async function run(invocation: Invocation): Promise<void> {

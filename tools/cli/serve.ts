@@ -6,7 +6,7 @@ import { isPostgresUrl, SupervisorClient } from "../../db/open.ts";
 import { childEnvironment } from "../../db/runtime/program.ts";
 import { held } from "../../db/runtime/sandbox.ts";
 import type { Invocation } from "./invocation.ts";
-import { confine, demand, needsOf, probesFor, serveWords, USUAL_HOSTS } from "./launch.ts";
+import { confine, demand, needsOf, probesFor, serveWords, USUAL_HOSTS } from "../server/launch.ts";
 import { print, warn } from "./terminal.ts";
 
 /** `words` are those with which to start again, if this process may not read the config. */
@@ -30,7 +30,7 @@ export async function run(invocation: Invocation): Promise<void> {
   const [config, { onlySource }, parts, { Store }, { stateFile }] = await Promise.all([
     readConfig(invocation, words),
     import("../../config.ts"),
-    import("./assemble.ts"),
+    import("../server/assemble.ts"),
     import("../../auth/store/store.ts"),
     import("../../auth/store/state.ts"),
   ]);

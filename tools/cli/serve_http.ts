@@ -1,14 +1,14 @@
 /** The service's process. The order is the sandbox: start the supervisor, open the files and the port, give up the rest. */
-import type { Gate } from "../../auth/gate.ts";
+import type { Gate } from "../../auth/gate/gate.ts";
 import { LOOPBACK_HOSTS } from "../../auth/hosted/url.ts";
 import { isPostgresUrl, type Opened, SupervisorClient } from "../../db/open.ts";
 import { childEnvironment } from "../../db/runtime/program.ts";
 import { held, keepOnly } from "../../db/runtime/sandbox.ts";
-import { endpointOf, listen } from "./endpoint.ts";
+import { endpointOf, listen } from "../server/endpoint.ts";
 import type { Invocation } from "./invocation.ts";
-import { confine, demand, needsOf, probesFor } from "./launch.ts";
+import { confine, demand, needsOf, probesFor } from "../server/launch.ts";
 import { readConfig } from "./serve.ts";
-import type { HttpService } from "./service.ts";
+import type { HttpService } from "../server/service.ts";
 import { print, warn } from "./terminal.ts";
 
 export async function run(invocation: Invocation): Promise<void> {
@@ -32,7 +32,7 @@ export async function run(invocation: Invocation): Promise<void> {
   // Run permission equals full access.
   Deno.permissions.revokeSync({ name: "run" });
   const [{ assemble, openSource }, { Store }, { stateFile }] = await Promise.all([
-    import("./assemble.ts"),
+    import("../server/assemble.ts"),
     import("../../auth/store/store.ts"),
     import("../../auth/store/state.ts"),
   ]);
@@ -61,7 +61,7 @@ export async function run(invocation: Invocation): Promise<void> {
     gates.push(stack.use(await assemble({ config, source, database: opened[i]!.database, store, pages, warn })).gate);
   }
   const { pathOf } = await import("../../auth/oauth/resources.ts");
-  const service = new (await import("./service.ts")).HttpService({ config, origin, store, gates, warn });
+  const service = new (await import("../server/service.ts")).HttpService({ config, origin, store, gates, warn });
   ready.resolve(service);
   warn(...config.sources.map(({ name }) => `Serving ${origin}${pathOf(name)}`), `The console is at ${origin}/console`);
   if (!config.account && store.passkeys.list(pages.rp).length === 0) {

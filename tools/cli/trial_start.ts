@@ -1,7 +1,7 @@
 import type { Config } from "../../config.ts";
 import { isPostgresUrl } from "../../db/open.ts";
 import type { Invocation } from "./invocation.ts";
-import { launchArguments, needsOf, serveWords, WITHOUT_LOADER } from "./launch.ts";
+import { launchArguments, needsOf, serveWords, WITHOUT_LOADER } from "../server/launch.ts";
 
 export type Permissions = { gate: string[]; keeper?: string[]; engine?: string[] };
 

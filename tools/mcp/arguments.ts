@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Call, Caller } from "../../auth/call.ts";
+import type { Call, Caller } from "../../auth/gate/call.ts";
 import { type Refusal, refuse } from "../../auth/refusal.ts";
 import { brief } from "../../auth/text.ts";
 import { didYouMean } from "../../db/database.ts";

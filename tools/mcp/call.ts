@@ -6,8 +6,8 @@ import {
   ProtocolError,
   ProtocolErrorCode,
 } from "@modelcontextprotocol/server";
-import type { Caller } from "../../auth/call.ts";
-import type { Gate } from "../../auth/gate.ts";
+import type { Caller } from "../../auth/gate/call.ts";
+import type { Gate } from "../../auth/gate/gate.ts";
 import { refuse, type Reply } from "../../auth/refusal.ts";
 import { brief } from "../../auth/text.ts";
 import { didYouMean } from "../../db/database.ts";

@@ -8,7 +8,7 @@ import {
   type Server,
   type ServerContext,
 } from "@modelcontextprotocol/server";
-import type { Caller } from "../../auth/call.ts";
+import type { Caller } from "../../auth/gate/call.ts";
 import { randomId } from "../../auth/digest.ts";
 
 export interface Elicitation extends Pick<Caller, "offer"> {

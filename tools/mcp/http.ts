@@ -8,13 +8,13 @@ import {
 } from "@modelcontextprotocol/server";
 import { type Context, Hono } from "hono";
 import { randomId } from "../../auth/digest.ts";
-import type { Gate } from "../../auth/gate.ts";
+import type { Gate } from "../../auth/gate/gate.ts";
 import { RESOURCE_METADATA } from "../../auth/oauth/discovery.ts";
 import type { Resources } from "../../auth/oauth/resources.ts";
 import type { Tokens } from "../../auth/oauth/tokens.ts";
 import { ownSiteOnly } from "../../auth/web/app.ts";
 import { checkBodySize } from "../../auth/web/body_limit.ts";
-import { Problem } from "../../auth/web/problem.ts";
+import { Problem } from "../../auth/problem.ts";
 import { collectEvery } from "../../db/runtime/heap.ts";
 import type { Sender } from "./call.ts";
 import { answerRead, asPlainRead } from "./plain_read.ts";

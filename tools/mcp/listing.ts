@@ -1,5 +1,5 @@
 import * as z from "zod";
-import type { Caller } from "../../auth/call.ts";
+import type { Caller } from "../../auth/gate/call.ts";
 import { CONFIRMED_SCOPE } from "../../auth/scopes.ts";
 import type { Tool } from "../tool.ts";
 import { credentialsOf } from "./arguments.ts";

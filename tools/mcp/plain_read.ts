@@ -4,7 +4,7 @@
  * Every other message is the SDK's, and so is anything malformed.
  */
 import * as z from "zod";
-import type { Gate } from "../../auth/gate.ts";
+import type { Gate } from "../../auth/gate/gate.ts";
 import { callTool, type Sender } from "./call.ts";
 import { TOOLS } from "./catalog.ts";
 

@@ -1,7 +1,7 @@
 /** The MCP server, for any transport. Its one handler for calls hands each to the gate. */
 import { CLIENT_INFO_META_KEY, type Implementation, type ListToolsResult, Server } from "@modelcontextprotocol/server";
-import type { Caller } from "../../auth/call.ts";
-import type { Gate } from "../../auth/gate.ts";
+import type { Caller } from "../../auth/gate/call.ts";
+import type { Gate } from "../../auth/gate/gate.ts";
 import { callTool, type Sender } from "./call.ts";
 import { TOOLS } from "./catalog.ts";
 import { byRepeating, byRequest } from "./elicitation.ts";

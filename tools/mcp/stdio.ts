@@ -9,7 +9,7 @@ import {
   type Transport,
 } from "@modelcontextprotocol/server";
 import { serveStdio as serveConnection } from "@modelcontextprotocol/server/stdio";
-import type { Gate } from "../../auth/gate.ts";
+import type { Gate } from "../../auth/gate/gate.ts";
 import { collectEvery } from "../../db/runtime/heap.ts";
 import { readStdin, writeStdout } from "../../db/runtime/lines.ts";
 import { createServer, MAX_MESSAGE_LENGTH } from "./server.ts";

@@ -1,5 +1,5 @@
 import { isJSONRPCNotification, type Server } from "@modelcontextprotocol/server";
-import type { Gate } from "../../auth/gate.ts";
+import type { Gate } from "../../auth/gate/gate.ts";
 import { answerRead, asPlainRead } from "./plain_read.ts";
 
 /** The plain reads that are under way on stdio. */

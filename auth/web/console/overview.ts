@@ -2,8 +2,8 @@
 import { type Confirmation, planOf } from "../../store/confirmations.ts";
 import type { Grant } from "../../store/grants.ts";
 import type { Store } from "../../store/store.ts";
-import type { Copy } from "../../store/undo_store.ts";
-import { describeEffect } from "../../summary.ts";
+import type { Copy } from "../../store/copies.ts";
+import { describeEffect } from "../../changes/summary.ts";
 import { counted } from "../../text.ts";
 import { type Content, type Html, html } from "../html.ts";
 import { instant } from "../layout.ts";

@@ -1,7 +1,7 @@
 /** The audit trail in the console. */
 import type { Found } from "../../audit/search.ts";
 import type { Finding } from "../../audit/verify.ts";
-import { describeEffect } from "../../summary.ts";
+import { describeEffect } from "../../changes/summary.ts";
 import { counted } from "../../text.ts";
 import { type Content, type Html, html } from "../html.ts";
 import { instant } from "../layout.ts";

@@ -1,14 +1,14 @@
 /** Where the human reviews one change, confirms or declines it, and afterwards sees what became of it. */
 import type { Context, Hono } from "hono";
 import { readManifest } from "../../../db/database.ts";
-import type { Proposal } from "../../local/ceremony.ts";
+import type { Proposal } from "../../passkeys/ceremony.ts";
 import { CONFIRMED_SCOPE, WINDOW_MS } from "../../scopes.ts";
 import { type Confirmation, isCurrent, isOpen, type Plan, planOf } from "../../store/confirmations.ts";
 import { attribution, type Grant, standingOf } from "../../store/grants.ts";
 import type { Web } from "../app.ts";
 import { type Html, html } from "../html.ts";
 import { moment, notice, page } from "../layout.ts";
-import { Problem } from "../problem.ts";
+import { Problem } from "../../problem.ts";
 import { showReview, showTotals } from "../review/review.ts";
 import { type Reviewed, showAllTables, showTablePage, showValuePage } from "../review/rows.ts";
 import { signInForm } from "../sign_in.ts";

@@ -1,9 +1,9 @@
 import { type Context, Hono } from "hono";
-import type { Proposal } from "../../local/ceremony.ts";
+import type { Proposal } from "../../passkeys/ceremony.ts";
 import type { Web } from "../app.ts";
 import { type Html, html } from "../html.ts";
 import { page } from "../layout.ts";
-import { Problem } from "../problem.ts";
+import { Problem } from "../../problem.ts";
 import { bodyOf } from "../sign_in.ts";
 
 /** A question for the human, as it stands now. One that is settled can only be looked at. */

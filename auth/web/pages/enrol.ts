@@ -3,14 +3,14 @@ import { type Context, Hono } from "hono";
 import * as z from "zod";
 import type { Entry } from "../../audit/record.ts";
 import { randomId } from "../../digest.ts";
-import { creationOptions, fingerprintOf, verifyCreation } from "../../local/webauthn.ts";
+import { creationOptions, fingerprintOf, verifyCreation } from "../../passkeys/webauthn.ts";
 import type { Enrolment } from "../../store/enrolments.ts";
 import type { Passkey } from "../../store/passkeys.ts";
 import { brief } from "../../text.ts";
 import type { Web } from "../app.ts";
 import { type Html, html } from "../html.ts";
 import { notice, page } from "../layout.ts";
-import { Problem } from "../problem.ts";
+import { Problem } from "../../problem.ts";
 import { bodyOf } from "../sign_in.ts";
 
 const naming = z.object({ name: z.string().trim().min(1) }).catch({ name: "My passkey" });

@@ -1,7 +1,7 @@
 /** Where the human decides what an agent may do, and for how long. */
 import type { Hono } from "hono";
 import * as z from "zod";
-import type { Proposal } from "../../local/ceremony.ts";
+import type { Proposal } from "../../passkeys/ceremony.ts";
 import { DURATIONS, SCOPE_NAMES, SCOPES } from "../../scopes.ts";
 import { attribution, type Grant, type Offer, standingOf } from "../../store/grants.ts";
 import type { Store } from "../../store/store.ts";
@@ -9,7 +9,7 @@ import { brief, counted } from "../../text.ts";
 import type { Web } from "../app.ts";
 import { type Html, html } from "../html.ts";
 import { instant, moment, notice } from "../layout.ts";
-import { Problem } from "../problem.ts";
+import { Problem } from "../../problem.ts";
 import { BUTTONS, decisionRoutes } from "./decision.ts";
 
 const SCOPE = "Choose at least one of the listed things to allow.";

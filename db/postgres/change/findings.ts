@@ -7,7 +7,7 @@ import { forbidden } from "../../rejection.ts";
 import { schemaChangeOf } from "./definitions.ts";
 import { type Extras, kindOf, layoutOf, type TableDiff } from "./layout.ts";
 import type { Outcome } from "./outcome.ts";
-import { judgeUndo } from "./reversible.ts";
+import { judgeUndo } from "../undo/trial.ts";
 import { readable } from "./rows.ts";
 import { readsClock } from "./routines.ts";
 import type { Work } from "./work.ts";

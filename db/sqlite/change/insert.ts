@@ -11,7 +11,7 @@ import type { VisibleSchema } from "../visible_schema.ts";
 import { record } from "./findings.ts";
 import { Run } from "./run.ts";
 import { inMain, shapeOf } from "./shape.ts";
-import { HOLDS_NO_ROWS } from "./statement.ts";
+import { HOLDS_NO_ROWS } from "./compile.ts";
 import { writeSetOf } from "./write_set.ts";
 
 const SKIPPED =

@@ -11,7 +11,7 @@ import { ChangeLog } from "./change_log.ts";
 import type { TableDiff } from "./diff.ts";
 import { Baseline } from "./findings.ts";
 import { abandoned, type Dangling, parentless } from "./integrity.ts";
-import type { Compiled } from "./statement.ts";
+import type { Compiled } from "./compile.ts";
 import { readsClock } from "./volatile.ts";
 
 /** A function such as pragma_optimize() runs its PRAGMA only when the statement does. */

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { exportSql } from "../../../db/postgres/change/export.ts";
+import { exportSql } from "../../../db/postgres/undo/export.ts";
 import { cluster, postgresTest as test } from "../../support/postgres.ts";
 import { changeOf, counts, eventually, GRANT_ALL, openEngine, refused, SHOP, trigger, value } from "./engine.ts";
 

@@ -1,6 +1,6 @@
 // The service as its owner starts, checks and stops it.
 import assert from "node:assert/strict";
-import { endpointOf } from "../../../tools/cli/endpoint.ts";
+import { endpointOf } from "../../../tools/server/endpoint.ts";
 import { descendants, isAlive, ROOT, run, task, taskArguments, until } from "../../support/process.ts";
 import { freePort, Service } from "../../support/service.ts";
 import { ENDLESS, test } from "../../support/world.ts";

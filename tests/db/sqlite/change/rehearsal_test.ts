@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { Store } from "../../../../auth/store/store.ts";
-import { controlsFor } from "../../../../tools/cli/owner.ts";
+import { controlsFor } from "../../../../tools/server/controls.ts";
 import { test } from "../../../support/world.ts";
 
 const IDS = [1, 2, 3, 4];

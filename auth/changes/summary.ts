@@ -1,0 +1,162 @@
+/**
+ * The one line about a call that a human signs and the audit keeps. The effect leads and the agent's own text ends it,
+ * so that nothing an agent writes can push the effect out. It holds no values, and whatever is left out is marked.
+ */
+import type { Effect, Insertion, SchemaObject, Statement, TableEffect } from "../../db/database.ts";
+import type { Proposal } from "../gate/call.ts";
+import type { Plan } from "../store/confirmations.ts";
+import { brief, counted } from "../text.ts";
+
+/** The hosted service shows and binds no more. */
+const LIMIT = 200;
+const ROOM_FOR_PREDICATE = 24;
+
+/** An odd name is quoted, so that it cannot pass for the sentence around it. */
+export function nameOf(name: string): string {
+  const shown = brief(name, 32);
+  return /^[\p{L}\p{N}_]+$/u.test(shown) ? shown : brief(`"${shown.replaceAll('"', '""')}`, 36) + '"';
+}
+
+export function endWith(lead: string, text: string): string {
+  return `${lead} ${brief(text.replace(/\s*\n\s*/g, " "), LIMIT - lead.length - 1)}`.trim();
+}
+
+export function summarizeInsertion({ table, columns, rows }: Insertion): string {
+  const names = columns.slice(0, 100).map(nameOf).join(", ");
+  return endWith(`Insert ${counted(rows.length, "row")} into ${nameOf(table)} with`, names || "defaults");
+}
+
+type Described = Exclude<Statement, { kind: "sql" }>;
+
+/** The one statement of `update_rows`, `delete_rows` or `drop_table`, whose summary leads with the table it names. */
+function describedIn(proposal: Proposal): Described | undefined {
+  const first = "statements" in proposal ? proposal.statements[0] : undefined;
+  return first?.kind === "sql" ? undefined : first;
+}
+
+/** The agent's own words, with which a summary ends, and what introduces them. */
+function endingOf(proposal: Proposal): [intro: string, text: string] {
+  if ("undoId" in proposal) return [" Undoes", proposal.undoId];
+  const statement = describedIn(proposal);
+  if (!statement) return [" The agent says:", (proposal.reason ?? "").replace(/\s+/g, " ")];
+  if (statement.kind === "drop") return ["", ""];
+  return [statement.params.length > 0 ? " Where (params not shown)" : " Where", statement.where];
+}
+
+function withEnding(lead: string, proposal: Proposal): string {
+  const [intro, text] = endingOf(proposal);
+  return intro ? `${lead}${intro} ${brief(text, LIMIT - lead.length - intro.length - 1)}` : lead;
+}
+
+export function sqlOf(proposal: Proposal): string | undefined {
+  if ("undoId" in proposal) return undefined;
+  return proposal.statements.flatMap((statement) =>
+    statement.kind === "sql" ? statement.sql : "where" in statement ? statement.where : []
+  ).join(";\n");
+}
+
+/** For a call that has not been rehearsed. */
+export function summarizeRequest(proposal: Proposal): string {
+  const statement = describedIn(proposal);
+  const verbs = { delete: "delete rows from", update: "update rows in", drop: "drop table" };
+  const what = statement
+    ? `${verbs[statement.kind]} ${nameOf(statement.table)}`
+    : "statements" in proposal
+    ? `run ${counted(proposal.statements.length, "statement")}`
+    : "undo a change";
+  return withEnding(`Ask to ${what}.`, proposal);
+}
+
+function clausesOf({ table, deleted, updated, inserted }: TableEffect): string[] {
+  const name = nameOf(table);
+  return [
+    deleted > 0 && `delete ${counted(deleted, "row")} from ${name}`,
+    updated > 0 && `update ${counted(updated, "row")} in ${name}`,
+    inserted > 0 && `insert ${counted(inserted, "row")} into ${name}`,
+  ].filter((clause) => clause !== false);
+}
+
+function lump(tables: TableEffect[]): string[] {
+  if (tables.length === 0) return [];
+  const deleted = tables.reduce((sum, table) => sum + table.deleted, 0);
+  const written = tables.reduce((sum, table) => sum + table.updated + table.inserted, 0);
+  const sums = [deleted > 0 && `delete ${counted(deleted, "row")}`, written > 0 && `write ${counted(written, "row")}`];
+  return [`${sums.filter(Boolean).join(" and ")} in ${counted(tables.length, "more table")}`];
+}
+
+/** The rest of the effect, as fully as it can be told and then ever more briefly. */
+function* sideEffects(
+  rest: TableEffect[],
+  { uncounted = [], dropped = [], broken = [], schema = [] }: Effect,
+): Generator<string[]> {
+  const label = ({ type, name }: SchemaObject): string => `${type} ${nameOf(name)}`;
+  const objects = [
+    { verb: "write", noun: "virtual table", names: uncounted.map(nameOf) },
+    {
+      verb: "drop",
+      noun: "object",
+      names: [...dropped, ...schema.filter(({ change }) => change === "dropped")].map(label),
+    },
+    { verb: "alter", noun: "object", names: schema.filter(({ change }) => change === "altered").map(label) },
+    { verb: "create", noun: "object", names: schema.filter(({ change }) => change === "created").map(label) },
+    { verb: "break", noun: "object", names: broken.map(label) },
+  ].filter(({ names }) => names.length > 0);
+  const size = ({ deleted, updated, inserted }: TableEffect): number => deleted + updated + inserted;
+  const tables = rest.filter((table) => size(table) > 0).sort((a, b) => b.deleted - a.deleted || size(b) - size(a));
+
+  yield [...tables.flatMap(clausesOf), ...objects.map(({ verb, names }) => `${verb} ${names.join(", ")}`)];
+  const tallies = objects.map(({ verb, noun, names }) => `${verb} ${counted(names.length, noun)}`);
+  for (let shown = Math.min(tables.length, 5); shown >= 0; shown--) {
+    yield [...tables.slice(0, shown).flatMap(clausesOf), ...lump(tables.slice(shown)), ...tallies];
+  }
+}
+
+/** The counts for the table that a statement names. A name matches as the engines match it: exactly, or but for case. */
+export function effectOn({ tables }: Effect, name: string): TableEffect {
+  return tables.find(({ table }) => table === name) ??
+    tables.find(({ table }) =>
+      [table, `public.${table}`].some((known) => known.toLowerCase() === name.toLowerCase())
+    ) ??
+    { table: name, deleted: 0, updated: 0, inserted: 0 };
+}
+
+function leadOf(statement: Described, target: TableEffect): string {
+  const name = nameOf(target.table);
+  if (statement.kind === "drop") return `Drop table ${name} with its ${counted(target.deleted, "row")}`;
+  if (statement.kind === "delete") return `Delete ${counted(target.deleted, "row")} from ${name}`;
+  const columns = brief(Object.keys(statement.set).sort().map(nameOf).join(", "), 30);
+  return `Update ${counted(target.updated, "row")} in ${name} (set ${columns})`;
+}
+
+export function summarizeRehearsed(proposal: Proposal, { effect, copyDays }: Plan, doubted: boolean): string {
+  const statement = describedIn(proposal);
+  const target = statement && effectOn(effect, statement.table);
+  const rest = effect.tables.map((table) =>
+    table === target ? { ...table, [statement!.kind === "update" ? "updated" : "deleted"]: 0 } : table
+  );
+  const lead = statement ? [leadOf(statement, target!)] : [];
+  const copy = (doubted ? ". A ROW MAY BE ANOTHER NOW" : "") +
+    (copyDays === null ? ". NO COPY is kept." : `. Copy kept ${counted(copyDays, "day")}.`);
+  // The effect is shortened to leave the agent's words some room, but at its briefest it takes that room too.
+  const [intro, text] = endingOf(proposal);
+  const room = LIMIT - copy.length - (intro && `${intro} …`).length;
+  const wanted = Math.min(text.length, ROOM_FOR_PREDICATE);
+  const tellings = [...sideEffects(rest, statement ? { ...effect, schema: [] } : { ...effect, dropped: [] })]
+    .map((clauses) => [...lead, ...clauses].join("; ").replace(/^./, (first) => first.toUpperCase()));
+  const told = tellings.find(({ length }) => length <= room - wanted) ?? brief(tellings.at(-1)!, room);
+  return withEnding(told + copy, proposal);
+}
+
+/** The whole effect on one line, for the audit trail. */
+export function describeEffect({ tables, uncounted = [], dropped = [], broken = [], schema }: Effect): string {
+  return [
+    ...tables.flatMap((counts) =>
+      (["deleted", "updated", "inserted"] as const).filter((verb) => counts[verb] > 0)
+        .map((verb) => `${counts.table}: ${counted(counts[verb], "row")} ${verb}`)
+    ),
+    ...uncounted.map((table) => `${table}: may be written`),
+    ...schema?.map(({ type, name, change }) => `${type} ${name} ${change}`) ??
+      dropped.map(({ type, name }) => `${type} ${name} dropped`),
+    ...broken.map(({ type, name }) => `${type} ${name} broken`),
+  ].join("; ");
+}

@@ -1,0 +1,85 @@
+/** Runs the statements of a change, the same way for the rehearsal and for the commit, and finds what they did. */
+import type { Findings, Recorder } from "../../change/recorder.ts";
+import { BEYOND_REACH, nothingChanged, positionOf } from "../../change/statements.ts";
+import type { Statement } from "../../database.ts";
+import { forbidden, Positioned } from "../../rejection.ts";
+import type { VisibleSchema } from "../visible_schema.ts";
+import { record } from "./findings.ts";
+import { checkKeyDefinitions, newlyBound, withSoundKeys } from "./integrity.ts";
+import { type HandOver, handOvers, readPragma } from "./rebuild.ts";
+import { explainDangling, Run, seenAs } from "./run.ts";
+import { compile } from "./compile.ts";
+
+function runOne(run: Run, statement: Statement, rebuilds: boolean, handOver: HandOver | undefined): void {
+  const { connection } = run.visible;
+  const pragma = readPragma(statement, rebuilds);
+  if (pragma?.defer) connection.exec("PRAGMA defer_foreign_keys = ON");
+  if (pragma) return void (run.defers ||= pragma.defer);
+  const created = run.visible.schema.tables.filter(({ name, kind }) =>
+    kind === "virtual" && !run.log.before.find(name)
+  );
+  const compiled = compile(run.visible, statement, created.map(({ name }) => name));
+
+  const work = (): void => void connection.prepare(compiled.sql).run(...compiled.values);
+  if (!handOver || !compiled.schema?.altered) return run.execute(compiled, work);
+  // Other tables, views and triggers must go on naming the table that is replaced, even while it is missing.
+  const selfReferring = handOver === "to" &&
+    run.visible.schema.foreignKeysOf(compiled.schema.altered).some((key) => key.parent === key.table);
+  connection.exec(`PRAGMA legacy_alter_table = ${!selfReferring}`);
+  run.execute(compiled, work);
+  connection.exec("PRAGMA legacy_alter_table = OFF");
+}
+
+/** `confirmed` lets an empty effect through, to be refused as one that differs from the rehearsal's. */
+export function runStatements(
+  start: VisibleSchema,
+  statements: Statement[],
+  recorder: Recorder,
+  confirmed: boolean,
+): Findings {
+  const { connection, access, schema: before } = start;
+  const run = new Run(start);
+  const replaced = handOvers(statements);
+  const sound = replaced.size > 0 ? withSoundKeys(connection, before) : undefined;
+  for (const [index, statement] of statements.entries()) {
+    try {
+      runOne(run, statement, replaced.size > 0, replaced.get(index));
+    } catch (error) {
+      throw new Positioned(positionOf(statements, index), error);
+    }
+  }
+  const { log, concealed } = run;
+  const now = log.schema === before ? start : seenAs(access, start, log.schema);
+  const skipped = run.ignores ? log.skipped() : [];
+  const diffs = log.diffs(statements[0]!.kind !== "sql");
+  if (sound) {
+    checkKeyDefinitions(connection, before, now.schema, sound);
+    const dangling = [...run.dangling(diffs), ...newlyBound(connection, before, now.schema, diffs)];
+    const advice = " While a table is rebuilt nothing cascades, so delete or update those rows in the change too.";
+    if (dangling.length > 0) throw explainDangling(now, dangling, advice);
+  } else run.checkDeferred(diffs);
+
+  const findings = record(run.baseline, {
+    now,
+    diffs,
+    concealed,
+    uncounted: log.uncounted,
+    definitions: log.definitions,
+  }, recorder);
+  const why = "by an IGNORE rule, which passes over a row that would break a constraint, or by a trigger";
+  const skips = skipped.map(([table, count]) =>
+    `${count} matching ${count === 1 ? "row" : "rows"} of ${table} would be skipped ${why}`
+  );
+  if (
+    !confirmed && findings.schema.length === 0 &&
+    recorder.tables.every((table) => table.deleted + table.updated + table.inserted === 0)
+  ) {
+    const inserts = run.ignores && statements[0]!.kind === "sql"
+      ? `No row matches, or every row was skipped ${why}`
+      : undefined;
+    throw nothingChanged(statements, skips[0] ?? inserts);
+  }
+  if ([...log.uncounted.keys()].some((name) => start.hidden.hasTable(name))) forbidden(BEYOND_REACH);
+  const warnings = [...findings.warnings, ...run.warnings, ...skips.map((skip) => `${skip}.`)];
+  return { ...findings, warnings, readsClock: run.readsClock };
+}

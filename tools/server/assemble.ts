@@ -1,0 +1,120 @@
+/** Puts a database, an authority and a gate together for each source, as a config says. */
+import type { Authority, Subject } from "../../auth/authority.ts";
+import { Gate } from "../../auth/gate/gate.ts";
+import type { Pages } from "../../auth/local/authority.ts";
+import { notifier } from "./notify.ts";
+import { STATE_APPLICATION_ID } from "../../auth/store/state.ts";
+import type { Store } from "../../auth/store/store.ts";
+import { Site } from "../../auth/web/site.ts";
+import type { Config, Source } from "../../config.ts";
+import type { Database } from "../../db/database.ts";
+import { type Location, openDatabase, type Opened, type OpenOptions, seedDatabase } from "../../db/open.ts";
+
+const SWEEP_EVERY_MS = 10 * 60_000;
+
+type Warn = (message: string) => void;
+
+export function locationOf(config: Config, { database, passwordFile }: Source): Location {
+  try {
+    return {
+      database,
+      password: passwordFile ? Deno.readTextFileSync(passwordFile).replace(/^\uFEFF|[\r\n]+$/g, "") : config.password,
+    };
+  } catch (error) {
+    throw new Error(`Cannot read password_file: ${(error as Error).message}.`);
+  }
+}
+
+/** Rejects with a message for the owner. It has read every file that it needs once it resolves. */
+export async function openSource(
+  config: Config,
+  source: Source,
+  how: Pick<OpenOptions, "supervisor" | "probes"> = {},
+): Promise<Opened> {
+  const location = locationOf(config, source);
+  if (source.isDemo) await seedDatabase(location);
+  const { query_seconds: seconds, max_rows: maxRows, max_bytes: maxBytes } = config.limits;
+  const { scopes, only, hide } = source;
+  const limits = { seconds, maxRows, maxBytes };
+  return await openDatabase({
+    ...location,
+    limits,
+    access: { scopes, only, hide },
+    forbiddenApplicationId: STATE_APPLICATION_ID,
+    ...how,
+  });
+}
+
+export function userOf(config: Config, store: Store): string {
+  return config.user ?? store.state.setting("user");
+}
+
+/** Passkeys that were made for a service's host name work nowhere else, so links lead there. */
+export function servicePages({ http: { url } }: Config): Pages | undefined {
+  if (!url || new URL(url).hostname === "localhost") return undefined;
+  return { rp: new URL(url).hostname, link: (path) => Promise.resolve(new URL(path, url).href) };
+}
+
+/** The pages that a server on stdio serves itself. */
+export function loopbackPages(config: Config, store: Store, warn: Warn): Site {
+  const appAt = async (origin: string) =>
+    (await import("../../auth/web/app.ts")).createApp({ store, origin, shared: false, warn });
+  return new Site(appAt, { port: config.port, warn });
+}
+
+/** Only the one that is chosen is loaded, so there is nothing to fall back to. */
+async function authorityFor(config: Config, store: Store, subject: Subject, pages: Pages): Promise<Authority> {
+  if (config.account) {
+    return new (await import("../../auth/hosted/authority.ts")).HostedAuthority(config.account, store, subject);
+  }
+  return new (await import("../../auth/local/authority.ts")).LocalAuthority(store, subject, pages);
+}
+
+/** Disposing of it waits until every call is answered and recorded. */
+export async function assemble(
+  { config, source, database, store, pages, warn }: {
+    config: Config;
+    source: Source;
+    database: Database;
+    store: Store;
+    pages: Pages;
+    warn: Warn;
+  },
+): Promise<{ gate: Gate } & AsyncDisposable> {
+  const { name, scopes, approvers, approvals, only, hide } = source;
+  const subject = {
+    user: userOf(config, store),
+    database: database.name,
+    engine: database.engine,
+    source: name,
+    scopes,
+    approvers,
+    approvals,
+  };
+  const authority = await authorityFor(config, store, subject, pages);
+  const { limits: { max_bytes: maxBytes, confirm_wait_seconds: confirmWaitSeconds }, undo } = config;
+  const notify = notifier(config.notify.url, warn);
+  const gate = new Gate({
+    database,
+    authority,
+    store,
+    subject,
+    only,
+    hide,
+    undo,
+    maxBytes,
+    confirmWaitSeconds,
+    notify,
+    warn,
+  });
+  store.sweep();
+  const sweeper = setInterval(() => store.sweep(), SWEEP_EVERY_MS);
+  return {
+    gate,
+    async [Symbol.asyncDispose]() {
+      clearInterval(sweeper);
+      await gate.drained();
+      await authority.close();
+    },
+  };
+}
