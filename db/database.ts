@@ -1,35 +1,14 @@
 /** What every engine offers. The gate and the tools know a database through this file alone. */
 import type { Effect, Manifest } from "./change/manifest.ts";
+import type { Answer } from "./failure.ts";
+import type { Value } from "./values.ts";
 
 export type * from "./change/manifest.ts";
 export { nameOf, readManifest } from "./change/manifest.ts";
 export { type Cell, type PartHeader, readHeader, readRows, type RowChange, showCell } from "./change/parts.ts";
+export * from "./failure.ts";
 export { didYouMean } from "./nearest.ts";
-
-export type FailureCode =
-  | "invalid_arguments"
-  | "insufficient_scope"
-  | "not_permitted"
-  | "sql_error"
-  | "timeout"
-  | "cancelled"
-  | "busy"
-  | "nothing_matched"
-  | "rows_changed"
-  | "undo_conflict"
-  | "database_unavailable"
-  | "outcome_unknown";
-
-/** The message says what happened and then what to do next. */
-export type Failure<Code = FailureCode> = { ok: false; code: Code; message: string };
-export type Answer<T, Code = FailureCode> = { ok: true; value: T } | Failure<Code>;
-
-export function failure<Code extends string>(code: Code, message: string): Failure<Code> {
-  return { ok: false, code, message };
-}
-
-/** A database value as JSON carries it. */
-export type Value = null | boolean | number | string | { [tag: string]: string | number | boolean };
+export type { Value };
 
 /** What one call may see and do. It travels with each job, and the engine enforces it. */
 export interface Access {

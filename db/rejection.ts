@@ -1,4 +1,4 @@
-import type { FailureCode } from "./database.ts";
+import type { FailureCode } from "./failure.ts";
 import { didYouMean } from "./nearest.ts";
 
 /** An expected refusal on its way out of an open transaction. The engine hands it on as a `Failure` value. */
@@ -29,10 +29,14 @@ export function quoted(name: string): string {
   return JSON.stringify(name.length > 100 ? `${name.slice(0, 100).toWellFormed()}…` : name);
 }
 
-export const MISFIT = "The server's settings no longer fit the database. Ask the owner to run `doctor`.";
+export const CONFIG_MISMATCH = "The server's settings no longer fit the database. Ask the owner to run `doctor`.";
 
 /** For a name in `hide` or `only`. Also after a rename while serving: what was to be hidden may have another name now. */
-export function misfit(setting: string, name: string, known: string[]): Rejection {
+export function unknownInConfig(setting: string, name: string, known: string[]): Rejection {
   const cause = `${setting} names ${JSON.stringify(name)}, which is not in the database.`;
-  return new Rejection("database_unavailable", MISFIT, `${cause}${didYouMean(name, known)} Correct it in the config.`);
+  return new Rejection(
+    "database_unavailable",
+    CONFIG_MISMATCH,
+    `${cause}${didYouMean(name, known)} Correct it in the config.`,
+  );
 }

@@ -1,7 +1,9 @@
 /** Database values to and from JSON, losing nothing. What JSON cannot carry is an object with one tag. */
 import { Buffer } from "node:buffer";
-import type { Value } from "./database.ts";
 import { invalid } from "./rejection.ts";
+
+/** A database value as JSON carries it. */
+export type Value = null | boolean | number | string | { [tag: string]: string | number | boolean };
 
 /** A value as a driver takes and gives it. */
 export type Stored = null | number | bigint | string | Uint8Array;

@@ -18,7 +18,7 @@ export class AuditLog {
   }
 
   /** For what anyone can cause. Past a run of these they are only counted, and the next record states the count. */
-  appendForStranger(entry: Entry): void {
+  appendAnonymous(entry: Entry): void {
     this.state.quickTransaction(() => {
       const last = this.#last();
       if (last.strangers < MAX_STRANGERS) this.#write(entry, last, last.strangers + 1);

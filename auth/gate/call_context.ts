@@ -132,7 +132,7 @@ export class CallContext {
     if (receipt && outcome !== "unknown" && (entry.scope === "db:write" || entry.confirmation)) {
       authority.report(receipt, reply.ok ? "executed" : "failed");
     }
-    if (!vouched) return audit.appendForStranger({ ...entry, sql: undefined });
+    if (!vouched) return audit.appendAnonymous({ ...entry, sql: undefined });
     state.quickTransaction(() => {
       if (reply.ok && !entry.intent && grants.isRevoked(entry.connection!)) throw new Revoked();
       if (outcome === "failed" || outcome === "refused") {

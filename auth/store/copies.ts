@@ -50,7 +50,7 @@ export class CopyWriter {
     if ((this.#buffered += part.length) > BUFFER_LENGTH) this.#flush();
   };
 
-  /** Makes it a proposed copy, which `UndoStore.promote` turns into a kept one. */
+  /** Makes it a proposed copy, which `Copies.promote` turns into a kept one. */
   finish(manifest: Manifest, expiresAt: number): void {
     this.state.quickTransaction(() => {
       this.#flush();
@@ -82,7 +82,7 @@ export class CopyWriter {
   }
 }
 
-export class UndoStore {
+export class Copies {
   constructor(private readonly state: State, private readonly audit: AuditLog) {}
 
   write(origin: Origin, maxLength: number = Infinity): CopyWriter {

@@ -6,7 +6,7 @@ import { fstatSync, openSync } from "node:fs";
  *
  * The file's descriptor is never closed: closing any one drops the locks that SQLite holds in this process.
  */
-export function watchPlace(folder: string, path: string): (thorough: boolean) => boolean {
+export function watchFile(folder: string, path: string): (thorough: boolean) => boolean {
   const file = openSync(path, "a", 0o600);
   // Windows opens no folder, and lets nobody remove or move an open file.
   if (Deno.build.os === "windows") return () => true;

@@ -110,7 +110,7 @@ export class Grants {
       }
       const entry: Entry = { event: "decline", ...attribution(grant), summary: "Declined to grant access", by };
       if (by) this.audit.append(entry);
-      else this.audit.appendForStranger(entry);
+      else this.audit.appendAnonymous(entry);
     });
   }
 

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { DatabaseSync, type SQLInputValue, type StatementSync } from "node:sqlite";
 import { randomId } from "../digest.ts";
 import { MIGRATIONS } from "./migrations.ts";
-import { watchPlace } from "./file_watch.ts";
+import { watchFile } from "./file_watch.ts";
 
 /** Marks the file, so that it is never mistaken for a database to serve, under whatever name. */
 export const STATE_APPLICATION_ID = 0x44444d43;
@@ -21,7 +21,7 @@ export function isStateError(error: unknown): boolean {
 export class State {
   readonly #db: DatabaseSync;
   readonly #statements = new Map<string, StatementSync>();
-  readonly #isInPlace: (thorough: boolean) => boolean;
+  readonly #isStillThere: (thorough: boolean) => boolean;
   #impatientUntil = 0;
 
   /** Creates the folder and the file if need be, readable by their owner alone. */
@@ -29,7 +29,7 @@ export class State {
     const path = stateFile(folder);
     try {
       Deno.mkdirSync(folder, { recursive: true, mode: 0o700 });
-      this.#isInPlace = watchPlace(folder, path);
+      this.#isStillThere = watchFile(folder, path);
       this.#db = new DatabaseSync(path, { timeout: LOCK_WAIT_MS });
       // Erased previews and purged rows must not linger in free pages.
       this.#db.exec("PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 8000000; PRAGMA cache_size = -500");
@@ -67,7 +67,7 @@ export class State {
   /** All or nothing, and on disk before it returns. Inside another transaction it is part of that one. */
   transaction<T>(work: () => T): T {
     if (this.#db.isTransaction) return work();
-    this.#checkPlace(true);
+    this.#checkFile(true);
     this.#db.exec("PRAGMA synchronous = FULL");
     try {
       return this.quickTransaction(work);
@@ -79,7 +79,7 @@ export class State {
   /** Does not wait for the disk: it survives a crash of the process, but a power cut can take the latest ones. */
   quickTransaction<T>(work: () => T): T {
     if (this.#db.isTransaction) return work();
-    this.#checkPlace(false);
+    this.#checkFile(false);
     this.#begin();
     try {
       const result = work();
@@ -104,8 +104,8 @@ export class State {
     this.#db.close();
   }
 
-  #checkPlace(thorough: boolean): void {
-    if (this.#isInPlace(thorough)) return;
+  #checkFile(thorough: boolean): void {
+    if (this.#isStillThere(thorough)) return;
     const message = "the state folder was removed or moved while in use; the owner must restart the server";
     throw Object.assign(new Error(message), { code: "ERR_SQLITE_ERROR" });
   }

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { AuditLog } from "../audit/log.ts";
 import { Confirmations } from "./confirmations.ts";
-import { UndoStore } from "./copies.ts";
+import { Copies } from "./copies.ts";
 import { Enrolments } from "./enrolments.ts";
 import { Grants } from "./grants.ts";
 import { OAuthClients } from "./oauth_clients.ts";
@@ -16,7 +16,7 @@ export class Store implements Disposable {
   readonly audit: AuditLog;
   readonly grants: Grants;
   readonly confirmations: Confirmations;
-  readonly copies: UndoStore;
+  readonly copies: Copies;
   readonly passkeys: Passkeys;
   readonly enrolments: Enrolments;
   readonly oauthClients: OAuthClients;
@@ -27,7 +27,7 @@ export class Store implements Disposable {
     this.audit = new AuditLog(this.state);
     this.grants = new Grants(this.state, this.audit);
     this.confirmations = new Confirmations(this.state);
-    this.copies = new UndoStore(this.state, this.audit);
+    this.copies = new Copies(this.state, this.audit);
     this.passkeys = new Passkeys(this.state, this.audit, this.grants);
     this.enrolments = new Enrolments(this.state);
     this.oauthClients = new OAuthClients(this.state);

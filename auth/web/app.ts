@@ -5,7 +5,6 @@ import { HTTPException } from "hono/http-exception";
 import { secureHeaders } from "hono/secure-headers";
 import { Ceremonies } from "../passkeys/ceremony.ts";
 import { isStateError } from "../store/state.ts";
-import type { Store } from "../store/store.ts";
 import ceremony from "./assets/ceremony.js" with { type: "text" };
 import consoleScript from "./assets/console.js" with { type: "text" };
 import pageScript from "./assets/page.js" with { type: "text" };
@@ -17,26 +16,12 @@ import { enrolRoutes } from "./pages/enrol.ts";
 import { grantRoutes } from "./pages/grant.ts";
 import { Problem } from "../problem.ts";
 import { Sessions } from "./sign_in.ts";
+import type { Web, WebOptions } from "./web.ts";
 
 const MAX_BODY_BYTES = 65_536;
 const SELF = ["'self'"];
 const NONE = ["'none'"];
 const ASSETS = { "style.css": style, "page.js": pageScript, "ceremony.js": ceremony, "console.js": consoleScript };
-
-export interface WebOptions {
-  store: Store;
-  /** The one address at which the pages answer. */
-  origin: string;
-  /** Whether others than the owner can reach it, so that holding a link is not enough to see rows or to decline. */
-  shared: boolean;
-  warn(message: string): void;
-}
-
-/** What a page is built with. */
-export interface Web extends WebOptions {
-  ceremonies: Ceremonies;
-  sessions: Sessions;
-}
 
 /** A name that an outside site has pointed at this machine shows in Host, and that site's own requests in Origin. */
 export function ownSiteOnly(origin: string): MiddlewareHandler {

@@ -1,10 +1,10 @@
 /** A changed set of rows is a manifest and any number of parts. Users store these, so the format has a version. */
 import { Rejection } from "../rejection.ts";
-import type { Cell } from "./parts.ts";
+import type { Cell, RowKind } from "./parts.ts";
 
 export const KEPT_VERSION = 2;
 
-export type RowKind = "deleted" | "updated" | "inserted";
+export type { RowKind };
 export type TableEffect = { table: string } & Record<RowKind, number>;
 export type SchemaObject = { type: string; name: string };
 

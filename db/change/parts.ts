@@ -3,7 +3,8 @@
  * A row is its cells in the layout's order, and an updated row its cells before and then after. Brackets between
  * cells mean nothing, which lets an engine write a part without handing each row to JavaScript.
  */
-import type { RowKind } from "./manifest.ts";
+
+export type RowKind = "deleted" | "updated" | "inserted";
 
 /**
  * One stored value as JSON text, which is never parsed into a number that could round it: `null`, a number, a string,

@@ -113,6 +113,11 @@ export class Connection {
     });
   }
 
+  /** The steps that start a transaction. They take no snapshot, so a lock or another's snapshot can still follow. */
+  begin(mode: string): Step[] {
+    return [{ sql: `BEGIN ${mode}` }];
+  }
+
   execute(...statements: string[]): Promise<void> {
     return this.run(statements.map((sql) => ({ sql })));
   }

@@ -1,6 +1,6 @@
 /** What `hide` names, the views and generated columns that are derived from it, and whatever `only` leaves out. */
 import type { Access } from "../database.ts";
-import { misfit } from "../rejection.ts";
+import { unknownInConfig } from "../rejection.ts";
 import { type Catalog, findByName, type Relation } from "./catalog.ts";
 import type { Connection } from "./connection.ts";
 
@@ -45,7 +45,7 @@ export class Hidden {
     hidden.#listed = only && new Set(only.map((name) => {
       const relation = catalog.find(name);
       if (relation?.root !== relation?.oid || !relation) {
-        throw misfit(
+        throw unknownInConfig(
           "only",
           name,
           catalog.relations.map(({ name }) => name),
@@ -89,10 +89,10 @@ export class Hidden {
       if (!relation) continue;
       const { columns } = await this.catalog.table(relation);
       const column = findByName(columns, name.slice(index + 1));
-      if (!column) throw misfit("hide", name, columns.map((column) => `${relation.name}.${column.name}`));
+      if (!column) throw unknownInConfig("hide", name, columns.map((column) => `${relation.name}.${column.name}`));
       return void this.#addColumn(relation.root, column.name);
     }
-    throw misfit("hide", name, this.catalog.relations.map(({ name }) => name));
+    throw unknownInConfig("hide", name, this.catalog.relations.map(({ name }) => name));
   }
 
   #addColumn(oid: number, column: string): void {

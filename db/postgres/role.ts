@@ -1,6 +1,6 @@
 /** The login role is the boundary: whatever it may do, an agent's SQL may do. So it must not be able to do too much. */
 import type { Access } from "../database.ts";
-import { MISFIT, Rejection } from "../rejection.ts";
+import { CONFIG_MISMATCH, Rejection } from "../rejection.ts";
 import { Catalog, type Relation } from "./catalog.ts";
 import type { Connection } from "./connection.ts";
 import { Hidden, restricts } from "./hidden.ts";
@@ -48,7 +48,7 @@ const REACHED = `
 
 type Reach = { oid: number; role: string; owns: boolean; direct: boolean };
 
-const unfit = (forOwner: string): Rejection => new Rejection("database_unavailable", MISFIT, forOwner);
+const unfit = (forOwner: string): Rejection => new Rejection("database_unavailable", CONFIG_MISMATCH, forOwner);
 
 /** Throws, with the SQL for a right role, if the server or the role cannot be served. */
 export async function checkRole(connection: Connection, access: Access): Promise<void> {

@@ -20,7 +20,7 @@ export interface Operation {
   via: string | null;
 }
 
-/** Returns an objection, or nothing to allow. It must not throw: that hangs the runtime. */
+/** Returns the reason to deny it, or nothing to allow. It must not throw: that hangs the runtime. */
 export type Judge = (operation: Operation) => string | undefined;
 
 /** Whether this is one of our own temporary objects. */
@@ -41,7 +41,7 @@ export class Connection {
   readonly #kept = new Map<string, StatementSync>();
   #scratches = 0;
   #judge?: Judge;
-  #objection?: string;
+  #denial?: string;
   #visit?: (row: Row) => boolean | void;
 
   constructor(path: string, busyMilliseconds: number) {
@@ -54,9 +54,9 @@ export class Connection {
     const options = { varargs: true, useBigIntArguments: true, directOnly: true };
     db.function(VISIT, options, (...row) => this.#visit?.(row) === false ? 1 : 0);
     db.setAuthorizer((action, subject, detail, database, via) => {
-      const objection = this.#judge?.({ action, subject: subject ?? "", detail, database, via });
-      this.#objection ??= objection;
-      return objection === undefined ? constants.SQLITE_OK : constants.SQLITE_DENY;
+      const denial = this.#judge?.({ action, subject: subject ?? "", detail, database, via });
+      this.#denial ??= denial;
+      return denial === undefined ? constants.SQLITE_OK : constants.SQLITE_DENY;
     });
     this.#db = db;
   }
@@ -64,11 +64,11 @@ export class Connection {
   /** Puts everything that `work` prepares or runs before `judge`. */
   judged<T>(judge: Judge, work: () => T): T {
     this.#judge = judge;
-    this.#objection = undefined;
+    this.#denial = undefined;
     try {
       return work();
     } catch (error) {
-      throw this.#objection ? new Rejection("not_permitted", this.#objection) : error;
+      throw this.#denial ? new Rejection("not_permitted", this.#denial) : error;
     } finally {
       this.#judge = undefined;
     }

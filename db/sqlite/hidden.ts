@@ -1,5 +1,5 @@
 import type { Access } from "../database.ts";
-import { misfit } from "../rejection.ts";
+import { unknownInConfig } from "../rejection.ts";
 import { moduleOf, type Schema, type Table } from "./schema.ts";
 import { columnDefinitions, fold, namesIn, wordsOf } from "./sql_text.ts";
 
@@ -28,7 +28,7 @@ export class Hidden {
     }
     if (!only) return;
     const missing = only.find((name) => !schema.find(name));
-    if (missing !== undefined) throw misfit("only", missing, schema.tables.map(({ name }) => name));
+    if (missing !== undefined) throw unknownInConfig("only", missing, schema.tables.map(({ name }) => name));
     const listed = new Set(only.map(fold));
     for (const { name, kind, owner } of schema.tables) {
       if (!listed.has(fold(kind === "shadow" ? owner!.name : name))) this.#unlisted.add(fold(name));
@@ -101,7 +101,7 @@ export class Hidden {
           ? [table.name, ...columnsOf(table).map((column) => `${table.name}.${column}`)]
           : [table.name]
       );
-      throw misfit("hide", name, known);
+      throw unknownInConfig("hide", name, known);
     }
     // A search, or a join inside a view, reaches every column at once.
     if (table.kind !== "table") return void this.#tables.add(fold(table.name));

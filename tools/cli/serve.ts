@@ -1,24 +1,11 @@
 /** The gate process. The order here is the sandbox: start the supervisor, open the files, give up the rest, listen. */
 import { existsSync } from "node:fs";
-import { dirname, join } from "node:path";
-import type { Config } from "../../config.ts";
 import { isPostgresUrl, SupervisorClient } from "../../db/open.ts";
 import { childEnvironment } from "../../db/runtime/program.ts";
 import { held } from "../../db/runtime/sandbox.ts";
 import type { Invocation } from "./invocation.ts";
-import { confine, demand, needsOf, probesFor, serveWords, USUAL_HOSTS } from "../server/launch.ts";
+import { confine, demand, needsOf, probesFor, readConfig, serveWords } from "../server/launch.ts";
 import { print, warn } from "./terminal.ts";
-
-/** `words` are those with which to start again, if this process may not read the config. */
-export async function readConfig({ program, overrides, config }: Invocation, words: string[]): Promise<Config> {
-  const file = overrides.file ?? join(overrides.folder, "agentadmit.yaml");
-  return await config().catch((error) => {
-    // What the file would ask for is not known, so offer its folder, where the state is by default.
-    const nearby = { read: [dirname(file)], write: [dirname(file)], net: USUAL_HOSTS };
-    if (error.cause instanceof Deno.errors.NotCapable) demand(program, nearby, words);
-    throw error;
-  });
-}
 
 export async function run(invocation: Invocation): Promise<void> {
   const { program, flags, overrides } = invocation;

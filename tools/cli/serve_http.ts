@@ -6,8 +6,7 @@ import { childEnvironment } from "../../db/runtime/program.ts";
 import { held, keepOnly } from "../../db/runtime/sandbox.ts";
 import { endpointOf, listen } from "../server/endpoint.ts";
 import type { Invocation } from "./invocation.ts";
-import { confine, demand, needsOf, probesFor } from "../server/launch.ts";
-import { readConfig } from "./serve.ts";
+import { confine, demand, needsOf, probesFor, readConfig } from "../server/launch.ts";
 import type { HttpService } from "../server/service.ts";
 import { print, warn } from "./terminal.ts";
 

@@ -1,4 +1,5 @@
 /** The command line that starts this program with the permissions that one config needs, and no others. */
+import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { DEFAULT_API_URL, LOOPBACK_HOSTS } from "../../auth/hosted/url.ts";
 import type { Config, Overrides } from "../../config.ts";
@@ -164,4 +165,15 @@ export function demand(program: Program, needs: Needs, words: string[]): void {
     `${missing} is outside the permissions that this command was started with. Run this instead:\n${command}`,
     args,
   );
+}
+
+/** `words` are those with which to start again, if this process may not read the config. */
+export async function readConfig({ program, overrides, config }: Invocation, words: string[]): Promise<Config> {
+  const file = overrides.file ?? join(overrides.folder, "agentadmit.yaml");
+  return await config().catch((error) => {
+    // What the file would ask for is not known, so offer its folder, where the state is by default.
+    const nearby = { read: [dirname(file)], write: [dirname(file)], net: USUAL_HOSTS };
+    if (error.cause instanceof Deno.errors.NotCapable) demand(program, nearby, words);
+    throw error;
+  });
 }

@@ -4,7 +4,7 @@ import * as z from "zod";
 import { parseTime, search } from "../../audit/search.ts";
 import { randomId, sha256 } from "../../digest.ts";
 import { InDoubt } from "../../changes/restore.ts";
-import type { Web } from "../app.ts";
+import type { Web } from "../web.ts";
 import { html } from "../html.ts";
 import { page } from "../layout.ts";
 import { Problem } from "../../problem.ts";

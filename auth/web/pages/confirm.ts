@@ -5,7 +5,7 @@ import type { Proposal } from "../../passkeys/ceremony.ts";
 import { CONFIRMED_SCOPE, WINDOW_MS } from "../../scopes.ts";
 import { type Confirmation, isCurrent, isOpen, type Plan, planOf } from "../../store/confirmations.ts";
 import { attribution, type Grant, standingOf } from "../../store/grants.ts";
-import type { Web } from "../app.ts";
+import type { Web } from "../web.ts";
 import { type Html, html } from "../html.ts";
 import { moment, notice, page } from "../layout.ts";
 import { Problem } from "../../problem.ts";

@@ -1,6 +1,6 @@
 import { type Context, Hono } from "hono";
 import type { Proposal } from "../../passkeys/ceremony.ts";
-import type { Web } from "../app.ts";
+import type { Web } from "../web.ts";
 import { type Html, html } from "../html.ts";
 import { page } from "../layout.ts";
 import { Problem } from "../../problem.ts";

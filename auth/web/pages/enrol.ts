@@ -7,7 +7,7 @@ import { creationOptions, fingerprintOf, verifyCreation } from "../../passkeys/w
 import type { Enrolment } from "../../store/enrolments.ts";
 import type { Passkey } from "../../store/passkeys.ts";
 import { brief } from "../../text.ts";
-import type { Web } from "../app.ts";
+import type { Web } from "../web.ts";
 import { type Html, html } from "../html.ts";
 import { notice, page } from "../layout.ts";
 import { Problem } from "../../problem.ts";

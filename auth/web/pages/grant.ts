@@ -6,7 +6,7 @@ import { DURATIONS, SCOPE_NAMES, SCOPES } from "../../scopes.ts";
 import { attribution, type Grant, type Offer, standingOf } from "../../store/grants.ts";
 import type { Store } from "../../store/store.ts";
 import { brief, counted } from "../../text.ts";
-import type { Web } from "../app.ts";
+import type { Web } from "../web.ts";
 import { type Html, html } from "../html.ts";
 import { instant, moment, notice } from "../layout.ts";
 import { Problem } from "../../problem.ts";

@@ -7,6 +7,7 @@ import type { Table } from "../catalog.ts";
 import { RESET } from "../connection.ts";
 import { isCollision } from "../errors.ts";
 import type { Lease } from "../pool.ts";
+import { checkRole } from "../role.ts";
 import { quoteText } from "../sql_text.ts";
 import { VisibleSchema } from "../visible_schema.ts";
 import { readCounters, readLocks, writesBetween } from "./counters.ts";
@@ -18,7 +19,7 @@ import { Notes, type Work } from "./work.ts";
 
 const MAX_ATTEMPTS = 20;
 const BACKOFF_MILLISECONDS = 10;
-const BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ";
+const ISOLATION = "ISOLATION LEVEL REPEATABLE READ";
 /** Taking the id now makes every row that this transaction writes younger than any other that it can see. */
 const START =
   "SELECT pg_export_snapshot(), pg_current_xact_id(), oid FROM pg_database WHERE datname = current_database()";
@@ -56,8 +57,9 @@ async function observe(lease: Lease, access: Access, work: Work, whole: Table[])
   const { connection } = lease;
   const { changesSchema } = work;
   // The lock comes before the snapshot, or a row committed in between would be lost without being copied.
-  await connection.execute(BEGIN, ...whole.map(({ sql }) => `LOCK TABLE ${sql}`));
+  await connection.run([...connection.begin(ISOLATION), ...whole.map(({ sql }) => ({ sql: `LOCK TABLE ${sql}` }))]);
   const [snapshot, transaction, database] = (await connection.rows(START))[0] as [string, string, string];
+  await checkRole(connection, access);
   const before = await VisibleSchema.load(connection, access);
   const definitions = changesSchema ? await readDefinitions(connection, before.catalog) : [];
   const budget = new Budget();
@@ -84,8 +86,10 @@ async function observe(lease: Lease, access: Access, work: Work, whole: Table[])
     redefinitions: changesSchema ? redefinitions(definitions, await readDefinitions(connection, after.catalog)) : [],
     async asItWas(read) {
       const second = await lease.second();
-      const start = [`${BEGIN} READ ONLY`, `SET TRANSACTION SNAPSHOT ${quoteText(snapshot)}`];
-      await second.execute(...second.isClean ? [] : ["ROLLBACK"], ...start);
+      const start = [...second.begin(`${ISOLATION} READ ONLY`), {
+        sql: `SET TRANSACTION SNAPSHOT ${quoteText(snapshot)}`,
+      }];
+      await second.run([...second.isClean ? [] : [{ sql: "ROLLBACK" }], ...start]);
       await read(new RowReader(second, budget));
       // Its locks would stand in the way of trying the undo.
       await second.run(RESET);

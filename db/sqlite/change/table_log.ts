@@ -13,12 +13,7 @@ import type { Connection } from "../connection.ts";
 import { moduleOf, type Schema } from "../schema.ts";
 import { fold, quoteName } from "../sql_text.ts";
 import { cellsIn, inMain, sameLocation, type Shape } from "./shape.ts";
-import type { Writes } from "./write_set.ts";
-
-export interface Rules {
-  replaces: boolean;
-  ignores: boolean;
-}
+import type { Rules, Writes } from "./write_set.ts";
 
 export class TableLog {
   readonly name: string;

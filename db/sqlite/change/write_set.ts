@@ -5,7 +5,11 @@ import { isScratch, type Judge } from "../connection.ts";
 import { type Definition, type Table, usesRule } from "../schema.ts";
 import { fold, namesIn } from "../sql_text.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
-import type { Rules } from "./table_log.ts";
+
+export interface Rules {
+  replaces: boolean;
+  ignores: boolean;
+}
 
 export interface Writes {
   inserts: boolean;

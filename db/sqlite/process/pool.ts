@@ -19,7 +19,7 @@ interface Worker {
   state: "starting" | "idle" | "working" | "committing" | "stopping";
   job?: number;
   /** What the job's caller is told if the worker ends before it answers. */
-  epitaph?: Failure;
+  exitReply?: Failure;
   timer?: Timer;
 }
 
@@ -63,7 +63,7 @@ export class Pool {
     if (verb === "cancel") return this.#stop(worker, CANCELLED);
     if (verb === "commit") {
       worker.state = "committing";
-      worker.epitaph = IN_DOUBT;
+      worker.exitReply = IN_DOUBT;
       this.#after(worker, this.opening.setup.seconds, () => this.#stop(worker, IN_DOUBT));
     }
     worker.child.send(line + "\n");
@@ -112,7 +112,7 @@ export class Pool {
   #assign(worker: Worker, id: number, line: string): void {
     clearTimeout(this.#stall);
     this.#stall = undefined;
-    Object.assign(worker, { state: "working", job: id, epitaph: CRASHED });
+    Object.assign(worker, { state: "working", job: id, exitReply: CRASHED });
     worker.child.send(line + "\n");
     const { seconds } = this.opening.setup;
     this.#after(worker, seconds, () => {
@@ -131,7 +131,7 @@ export class Pool {
     readLines(child.output, (line) => this.#fromWorker(worker, line))
       .finally(async () => {
         const { signal } = await child.exited;
-        if (signal === "SIGTERM" && worker.state === "working") worker.epitaph = TOO_LARGE;
+        if (signal === "SIGTERM" && worker.state === "working") worker.exitReply = TOO_LARGE;
         this.#ended(worker);
       });
   }
@@ -145,7 +145,7 @@ export class Pool {
   }
 
   #ready(worker: Worker, answer: Answer<Ready>): void {
-    if (!answer.ok) return void (worker.epitaph = answer);
+    if (!answer.ok) return void (worker.exitReply = answer);
     if (!this.#announced) {
       const linked = this.opening.setup.path !== answer.value.realPath;
       // Grants are bound to the real path, so later workers must not follow a link that has since been moved.
@@ -166,7 +166,7 @@ export class Pool {
   }
 
   #rest(worker: Worker): void {
-    Object.assign(worker, { state: "idle", job: undefined, epitaph: undefined });
+    Object.assign(worker, { state: "idle", job: undefined, exitReply: undefined });
     clearTimeout(worker.timer);
     if (this.#workers.size > 1) {
       this.#after(worker, SPARE_WORKER_SECONDS, () => {
@@ -177,8 +177,8 @@ export class Pool {
     this.#dispatch();
   }
 
-  #stop(worker: Worker, epitaph: Failure): void {
-    Object.assign(worker, { state: "stopping", epitaph });
+  #stop(worker: Worker, exitReply: Failure): void {
+    Object.assign(worker, { state: "stopping", exitReply });
     worker.child.kill();
   }
 
@@ -187,14 +187,14 @@ export class Pool {
     clearTimeout(worker.timer);
     this.#workers.delete(worker);
     if (this.#closing) return;
-    if (!this.#announced) return writeStdout(this.#frame(this.pool, "ready", worker.epitaph ?? CRASHED));
+    if (!this.#announced) return writeStdout(this.#frame(this.pool, "ready", worker.exitReply ?? CRASHED));
     if (worker.job !== undefined) {
-      writeStdout(this.#frame(worker.job, "done", worker.epitaph));
+      writeStdout(this.#frame(worker.job, "done", worker.exitReply));
       // A killed writer leaves a journal that only a writable handle rolls back, so open one now.
       this.#start();
     } else if (worker.state === "starting") {
       // The cause was written for the owner, and may name what is hidden from the agent.
-      if (worker.epitaph) console.error(worker.epitaph.message);
+      if (worker.exitReply) console.error(worker.exitReply.message);
       const [id] = this.#queue.keys();
       const refusal = failure("database_unavailable", "The database cannot be opened. Ask the owner to run `doctor`.");
       if (id !== undefined) this.#drop(id, refusal);
