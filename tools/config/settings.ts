@@ -53,6 +53,9 @@ export const SECTIONS = {
       "must be an address and a port, such as 127.0.0.1:8080",
     ).optional(),
     tls: z.strictObject({ cert: path, key: path }).optional(),
+    trusted_proxy: z.union([z.ipv4(), z.ipv6()], "must be an IP address, such as 10.0.0.2").optional(),
+    step_up: z.boolean().default(false),
+    client_hosts: section(z.array(z.hostname("is not a host name"), "must be a list, such as [claude.ai]"), []),
   }),
   notify: z.strictObject({ url: url.optional() }),
   limits: z.strictObject({
@@ -60,6 +63,7 @@ export const SECTIONS = {
     max_rows: between(1, 1_000_000, z.int()).default(200),
     max_bytes: between(500, 50_000_000, z.int()).default(40_000),
     confirm_wait_seconds: between(0, 3600).default(40),
+    confirm_minutes: between(0.01, 7 * 24 * 60).default(15),
   }),
   undo: z.strictObject({
     days: between(0, 3650).default(7),
