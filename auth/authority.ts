@@ -4,6 +4,8 @@ import type { Scope } from "./scopes.ts";
 /** One call, as it is put to an authority. */
 export interface VerifyRequest {
   token: string;
+  /** Local authority only: the grant itself, when the server runs what the human has approved. */
+  grant?: string;
   tool: string;
   /** Without a scope the answer says only whether the token is live, and no confirmation is staged or spent. */
   scope?: Scope;
@@ -12,6 +14,10 @@ export interface VerifyRequest {
   attestation?: string;
   /** With no `scope`: what the call will go on to need. A call that the grant does not allow is not counted. */
   needs?: Scope[];
+  /** The call was counted already, and its work is still going on. */
+  isRecheck?: boolean;
+  /** The id to give a new confirmation, if the authority lets the gate choose. */
+  id?: string;
 }
 
 /** What an authority speaks for: one owner's one source. */
@@ -25,6 +31,8 @@ export interface Subject {
   /** Who may approve, if not everyone who is enrolled, and how many of them must confirm a change. */
   approvers?: string[];
   approvals: number;
+  /** How long a request waits for them. */
+  confirmMinutes: number;
 }
 
 export interface Granted {
@@ -38,7 +46,7 @@ export interface Granted {
 }
 
 export type Confirm = { kind: "confirm"; id: string; link: string; expiresAt: number; needsPasskey: boolean };
-export type Declined = { kind: "declined"; until: number };
+export type Declined = { kind: "declined"; until: number; note?: string | null };
 export type Dead = { kind: "dead"; reason: string };
 export type Unavailable = { kind: "unavailable"; reason: string };
 

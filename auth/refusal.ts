@@ -10,6 +10,7 @@ export const REFUSAL_CODES = [
   "confirmation_required",
   "confirmation_pending",
   "confirmation_declined",
+  "in_progress",
   "authority_unavailable",
   "audit_unavailable",
   "invalid_arguments",

@@ -1,11 +1,16 @@
 /** What every engine offers. The gate and the tools know a database through this file alone. */
 import type { Effect, Manifest } from "./change/manifest.ts";
+import type { Cell } from "./change/parts.ts";
 import type { Answer } from "./failure.ts";
 import type { Value } from "./values.ts";
 
+export { compare, describeDifference, type Difference } from "./change/comparison.ts";
 export type * from "./change/manifest.ts";
-export { nameOf, readManifest } from "./change/manifest.ts";
-export { type Cell, type PartHeader, readHeader, readRows, type RowChange, showCell } from "./change/parts.ts";
+export { KEPT_VERSION, nameOf, readManifest, recordedOf, sizeOf } from "./change/manifest.ts";
+export * from "./change/parts.ts";
+export { cellToJson } from "./values.ts";
+export { mentionsClock } from "./change/times.ts";
+export { isComputed } from "./change/variation.ts";
 export * from "./failure.ts";
 export { didYouMean } from "./nearest.ts";
 export type { Value };
@@ -16,6 +21,8 @@ export interface Access {
   /** If given, no other table or view exists for this call. */
   only?: string[];
   hide: string[];
+  /** Views and triggers that may read what is hidden. */
+  trusted?: string[];
 }
 
 export interface Limits {
@@ -33,8 +40,8 @@ export interface JobContext {
 export interface CommitHooks {
   /** Takes one part of the changed rows. Without it they are counted and compared, but not handed over. */
   keep?(part: string): void;
-  /** Returns once the change is on record. Only then does it commit. */
-  intend(changed: Changed): void;
+  /** Resolves once the change is checked and on record. Only then does it commit. */
+  intend(changed: Changed): void | Promise<void>;
 }
 
 export interface Query {
@@ -76,28 +83,57 @@ export interface KeptCopy {
   parts(): Iterable<string>;
 }
 
-/** Statements that run as a whole or not at all, or the reverse of an earlier change. */
-export type Change = { statements: Statement[] } | { reverse: KeptCopy };
+/** With `keys`, the one UPDATE or DELETE is kept to the rows that have those. */
+export interface Statements {
+  statements: Statement[];
+  keys?: Cell[][];
+}
 
-/** What a change did, in its rehearsal or for real. It holds no row values: those are in the parts. */
+/** `batch` is set if this is one of several transactions that undo a change together. */
+export interface Reversal {
+  reverse: KeptCopy;
+  batch?: "rehearsal" | "commit";
+}
+
+/** It runs as a whole or not at all. Runs with the same secret `seed`, in hex, get the same random numbers. */
+export type Change = (Statements | Reversal) & { seed: string };
+
+/** A reason to think that an undo may meet another row than the change did. */
+export interface Doubt {
+  /** Stays the same while the application only moves counters and times. */
+  id: string;
+  /** It quotes stored values. */
+  text: string;
+  /** Whether the owner has to accept it, and is not just told. */
+  isGrave: boolean;
+}
+
+/** What a change did, in its rehearsal or for real. The rows are in the parts. */
 export interface Changed {
   effect: Effect;
   manifest: Manifest;
-  /** A hash of the rows, values and definitions. Only values that are computed when it runs are left out. */
+  /** A hash of the rows, values and definitions. */
   fingerprint: string;
-  /** Nothing was left out, so two runs with one fingerprint have the same parts. */
-  exact: boolean;
+  /** A hash of what the change rests on: which database it is, and how its tables and triggers are defined. */
+  basis: string;
   /** The size of the parts. */
   bytes: number;
   /** Why no copy could undo it, if none could. */
   irreversible?: string;
   /** What the human must know before signing. */
   warnings: string[];
-  /** Reasons to suspect that an undo would attach rows to a stranger. These quote stored values. */
-  doubts: string[];
-  /** Whether the clock helps to choose the rows. */
-  readsClock: boolean;
+  doubts: Doubt[];
 }
+
+/** Asks for the keys of the next rows that an UPDATE or DELETE may change, in order. */
+export interface KeyRange {
+  statement: Statement;
+  after?: Cell[];
+  limit: number;
+}
+
+/** Whether a change whose commit nobody saw is in the database. */
+export type Trace = "committed" | "absent" | "unknown";
 
 /** A method rejects only with what a hook threw. Every other failure is an answer, and has changed nothing. */
 export interface Database {
@@ -108,10 +144,11 @@ export interface Database {
   describe(table: string, context: JobContext): Promise<Answer<object>>;
   query(query: Query, context: JobContext): Promise<Answer<Page>>;
   insert(insertion: Insertion, context: JobContext, hooks: CommitHooks): Promise<Answer<Inserted>>;
-  /** Makes the change and rolls it back. */
+  /** Makes the change and rolls it back. A change that changes nothing is refused, unless it has `keys`. */
   rehearse(change: Change, context: JobContext, keep: (part: string) => void): Promise<Answer<Changed>>;
-  /** Makes the change, and commits if it has the rehearsal's fingerprint. */
-  apply(change: Change, fingerprint: string, context: JobContext, hooks: CommitHooks): Promise<Answer<null>>;
-  /** Reverses a change with no rehearsal, for the owner. */
-  undo(copy: KeptCopy, context: JobContext, hooks: CommitHooks): Promise<Answer<null>>;
+  /** Makes the change, and commits once `intend` has let it. */
+  apply(change: Change, context: JobContext, hooks: CommitHooks): Promise<Answer<null>>;
+  keys(range: KeyRange, context: JobContext): Promise<Answer<Cell[][]>>;
+  /** Looks for the rows of a copy, and changes nothing. */
+  trace(copy: KeptCopy, context: JobContext): Promise<Answer<Trace>>;
 }

@@ -19,7 +19,7 @@ export interface OpenOptions extends Location {
   access: Access;
   /** A SQLite file with this `application_id` is never served. */
   forbiddenApplicationId: number;
-  /** Without one, SQLite runs in this process and nothing can interrupt it, which suits the owner's commands only. */
+  /** Needed for SQLite. */
   supervisor?: SupervisorClient;
   probes?: Opening["probes"];
 }
@@ -48,19 +48,8 @@ export async function openDatabase(options: OpenOptions): Promise<Opened> {
     return { database, [Symbol.asyncDispose]: () => database[Symbol.asyncDispose]() };
   }
   const setup = { ...limits, path, forbiddenApplicationId };
-  if (supervisor) {
-    const { realPath, held, run } = await supervisor.open({ setup, access, probes });
-    return { database: new SqliteDatabase(realPath, run), held, [Symbol.asyncDispose]: () => Promise.resolve() };
-  }
-  const session = new (await import("./sqlite/session.ts")).Session(setup);
-  session.check(access);
-  return {
-    database: new SqliteDatabase(
-      Deno.realPathSync(path),
-      (job, _signal, hooks) => Promise.resolve(session.run(job, hooks)),
-    ),
-    [Symbol.asyncDispose]: () => Promise.resolve(session[Symbol.dispose]()),
-  };
+  const { realPath, held, run } = await supervisor!.open({ setup, access, probes });
+  return { database: new SqliteDatabase(realPath, run), held, [Symbol.asyncDispose]: () => Promise.resolve() };
 }
 
 /** Makes a small made-up shop. Returns false, having touched nothing, if there is something there already. */

@@ -78,3 +78,15 @@ export function toJsonWithin(value: Stored, room: number): Value {
     if (length === 0 || jsonBytes(cut) <= room) return cut;
   }
 }
+
+/** A cell of a change as a reply carries it. A number that JSON would round stays exact. */
+export function cellToJson(cell: string, most: number): Value {
+  if (/^-?\d+$/.test(cell)) return toJson(BigInt(cell));
+  const value = JSON.parse(cell);
+  if (typeof value === "number") return cell.length > 17 && `${value}` !== cell ? cell : toJson(value);
+  if (typeof value !== "object" || value === null) return toJson(value, most);
+  return value.real ? value : toJson(
+    value.blob === undefined ? Buffer.from(value.text, "hex").toString() : Buffer.from(value.blob, "hex"),
+    most,
+  );
+}

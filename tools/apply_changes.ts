@@ -1,8 +1,9 @@
 import * as z from "zod";
-import { CONFIRMED, list, params, sql } from "./schema/fields.ts";
+import { CONFIRMED, count, flag, list, params, sql } from "./schema/fields.ts";
 import { defineTool } from "./tool.ts";
 
 const MAX_STATEMENTS = 1000;
+const MAX_BATCH_ROWS = 100_000;
 
 export const applyChanges = defineTool({
   name: "apply_changes",
@@ -14,10 +15,18 @@ export const applyChanges = defineTool({
   input: {
     statements: list(z.strictObject({ sql, params }), MAX_STATEMENTS).describe("One SQL statement each"),
     reason: z.string().trim().min(1).max(2000).describe("Why, in a sentence for the human"),
+    dry_run: flag.describe("Only return the effect and sample rows. Nobody is asked"),
+    batch_rows: count.refine((rows) => (rows ?? 0) <= MAX_BATCH_ROWS, `It is over ${MAX_BATCH_ROWS}`)
+      .describe("For one large UPDATE or DELETE: commit about this many rows at a time, such as 5000"),
   },
-  output: CONFIRMED,
-  action: ({ statements, reason }) => ({
+  output: { effect: CONFIRMED.effect },
+  action: ({ statements, reason, dry_run: dryRun, batch_rows: batchRows }) => ({
     alsoNeeds: ["db:read" as const, "db:write" as const],
-    proposal: { statements: statements.map((statement) => ({ kind: "sql" as const, ...statement })), reason },
+    proposal: {
+      statements: statements.map((statement) => ({ kind: "sql" as const, ...statement })),
+      reason,
+      batchRows,
+    },
+    dryRun,
   }),
 });

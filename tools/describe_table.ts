@@ -1,4 +1,4 @@
-import { nameOf } from "../auth/changes/summary.ts";
+import { showName } from "../auth/changes/summary.ts";
 import { OBJECTS, table } from "./schema/fields.ts";
 import { defineTool } from "./tool.ts";
 
@@ -9,5 +9,5 @@ export const describeTable = defineTool({
   scope: "db:read",
   input: { table },
   output: { columns: OBJECTS },
-  action: ({ table }) => ({ summary: `Describe ${nameOf(table)}`, run: (permit) => permit.describe(table) }),
+  action: ({ table }) => ({ summary: `Describe ${showName(table)}`, run: (permit) => permit.describe(table) }),
 });

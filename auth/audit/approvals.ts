@@ -144,7 +144,10 @@ export class Approvals {
     if (record.granted_by !== (grant.by ?? record.granted_by)) {
       return "it names another person than the one who granted it";
     }
-    if (record.scope !== CONFIRMED_SCOPE) return;
+    if (record.mode && (record.event !== "call" || record.effect)) {
+      return "it claims to change nothing, and has an effect";
+    }
+    if (record.scope !== CONFIRMED_SCOPE || record.mode) return;
     const confirmed = this.#unspent.get(record.confirmation);
     this.#unspent.delete(record.confirmation);
     if (confirmed?.call !== `${record.connection} ${record.digest}`) {

@@ -26,6 +26,15 @@ export class AuditLog {
     });
   }
 
+  /** What was appended as that record. */
+  entryAt(seq: number): Entry {
+    const { record } = this.state.get<{ record: string }>("SELECT record FROM audit WHERE seq = ?", seq)!;
+    return {
+      ...JSON.parse(record),
+      ...{ v: undefined, seq: undefined, time: undefined, skipped: undefined, prev: undefined, hash: undefined },
+    };
+  }
+
   head(): Head {
     const { seq, hash } = this.#last();
     return { seq, hash };

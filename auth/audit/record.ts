@@ -64,6 +64,8 @@ export interface Entry {
   effect?: Effect;
   outcome?: "executed" | "refused" | "failed" | "unknown";
   confirmation?: string;
+  /** Set on a destructive call that changed nothing itself: a dry run, or one that was given an earlier result. */
+  mode?: "dry_run" | "result";
   undo_id?: string;
   /** The copy that this change reverses. */
   undoes?: string;

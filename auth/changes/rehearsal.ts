@@ -1,135 +1,143 @@
-/** From what a tool proposes to a request that can be put to the human, and from their yes to the commit. */
-import { createHmac } from "node:crypto";
-import { type Change, type Changed, readManifest } from "../../db/database.ts";
-import type { DestructiveAction } from "../gate/call.ts";
-import type { CallContext } from "../gate/call_context.ts";
-import { digestOf } from "../digest.ts";
-import { footprintOf, type Rehearsed } from "./overlap.ts";
+/** Runs what a tool proposes and rolls it back, keeping its rows for the review. */
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  type Changed,
+  type Effect,
+  type JobContext,
+  nameOf,
+  type Recorded,
+  recordedOf,
+  sizeOf,
+} from "../../db/database.ts";
+import { sha256 } from "../digest.ts";
+import { type Actor, maxKeptBytes } from "../gate/actor.ts";
 import { refuse, type Reply } from "../refusal.ts";
-import { SCOPE_NAMES, WINDOW_MS } from "../scopes.ts";
-import type { Confirmation, Plan, Preview } from "../store/confirmations.ts";
-import type { Store } from "../store/store.ts";
-import { summarizeRehearsed } from "./summary.ts";
-import { brief } from "../text.ts";
+import type { Copy } from "../store/copies.ts";
+import type { CopyWriter } from "../store/copy_writer.ts";
+import type { Preview, Proposal } from "../store/request.ts";
+import { countColumns } from "./columns.ts";
+import { batchesOf, changeOf, isInBatches, pauseAfterBatch } from "./steps.ts";
 
-/** A rehearsed call: what identifies it to the authority, what it will do, and where its rows are. */
-export interface Request
-  extends Pick<Confirmation, "connection" | "tool" | "digest" | "summary" | "argumentsKey" | "preview"> {
-  plan: Plan;
+/** Until a request takes them over. */
+const UNCLAIMED_MS = 15 * 60_000;
+const BUSY_ATTEMPTS = 10;
+
+export interface Rehearsal extends Pick<Changed, "effect" | "fingerprint" | "basis"> {
   copy: string;
+  rows: Recorded;
+  preview: Preview;
 }
 
-function changeOf(context: CallContext, { proposal }: DestructiveAction): Reply<{ change: Change; undoes?: string }> {
-  if ("statements" in proposal) return { ok: true, value: { change: { statements: proposal.statements } } };
-  const { store: { copies }, subject } = context.setup;
-  const copy = copies.kept(proposal.undoId);
-  if (copy?.database !== subject.database || copy.source !== subject.source) {
-    const id = JSON.stringify(brief(proposal.undoId, 40));
-    return refuse(
-      "invalid_arguments",
-      `There is no change ${id} here: its copy may have expired. list_changes names them.`,
+/** One batch must not fail because the application was in its way for a moment. */
+export async function patiently<T>(work: () => Promise<Reply<T>>): Promise<Reply<T>> {
+  for (let attempt = 1;; attempt++) {
+    const reply = await work();
+    if (reply.ok || reply.code !== "busy" || attempt === BUSY_ATTEMPTS) return reply;
+    await sleep(attempt * 100);
+  }
+}
+
+export function effectOfBatches({ tables }: Recorded["manifest"], uncounted?: string[]): Effect {
+  const counts = tables.filter(sizeOf).map(({ deleted, updated, inserted, ...layout }) => ({
+    table: nameOf(layout),
+    deleted,
+    updated,
+    inserted,
+  }));
+  return { tables: counts, uncounted };
+}
+
+/** The same for batches that differ only in their counts. */
+export const withoutCounts = (warning: string): string => warning.replace(/^In each batch: |\d+/g, "");
+
+function changesKeys(batch: Recorded): boolean {
+  const { key, updated } = batch.manifest.tables[0] ?? {};
+  return !!updated &&
+    Iterator.from(batch.rows(0, "updated")).some(({ before, after }) => key!.some((i) => before![i] !== after![i]));
+}
+
+async function rehearseBatches(
+  actor: Actor,
+  job: JobContext,
+  proposal: Proposal,
+  seed: string,
+  copy: CopyWriter,
+): Promise<Reply<Changed>> {
+  const { setup } = actor;
+  let whole: Changed | undefined;
+  actor.progress = { done: 0 };
+  for await (const step of batchesOf(setup, job, proposal, seed)) {
+    if (!step.ok) return step;
+    const [started, parts] = [performance.now(), [] as string[]];
+    const answer = await patiently(() =>
+      setup.database.rehearse(step.value.change, job, (part) => void parts.push(part))
     );
+    if (!answer.ok) return answer;
+    const { manifest, fingerprint, bytes, effect, irreversible, warnings, doubts } = answer.value;
+    if ("statements" in proposal && changesKeys(recordedOf(manifest, parts))) {
+      return refuse(
+        "invalid_arguments",
+        "A change in batches cannot change the key by which it finds its rows. Leave batch_rows out.",
+      );
+    }
+    if (effect.tables.length > 0) copy.addBatch(step.value.number, answer.value, parts);
+    whole ??= { ...answer.value, bytes: 0, warnings: [], doubts: [] };
+    whole.fingerprint = sha256(whole.fingerprint + fingerprint);
+    whole.bytes += bytes;
+    whole.irreversible ??= irreversible;
+    whole.effect.uncounted ??= effect.uncounted;
+    const known = new Set([...whole.warnings.map(withoutCounts), ...whole.doubts.map(({ id }) => id)]);
+    whole.warnings.push(
+      ...warnings.filter((text) => !known.has(withoutCounts(text))).map((text) =>
+        /\d/.test(text) ? `In each batch: ${text}` : text
+      ),
+    );
+    whole.doubts.push(...doubts.filter(({ id }) => !known.has(id)));
+    actor.progress.done += manifest.tables[0] ? sizeOf(manifest.tables[0]) : 0;
+    await sleep(pauseAfterBatch(setup, performance.now() - started));
   }
-  if (copy.status === "restored") {
-    return refuse("undo_conflict", "That change was undone already. list_changes has the undo.");
+  const manifest = setup.store.copies.recorded(copy.id)?.manifest;
+  if (manifest) {
+    return { ok: true, value: { ...whole!, manifest, effect: effectOfBatches(manifest, whole!.effect.uncounted) } };
   }
-  context.entry.undoes = copy.id;
-  return { ok: true, value: { change: { reverse: copies.contentOf(copy) }, undoes: copy.summary } };
+  if ("undoId" in proposal) {
+    return refuse("undo_conflict", "Every row of that change has been changed since, so nothing is left to undo.");
+  }
+  return refuse(
+    "nothing_matched",
+    "No row matches, or each already holds those values, so nothing was changed and nobody was asked.",
+  );
 }
 
-function whyNoCopy({ irreversible, bytes }: Changed, undo: CallContext["setup"]["undo"]): string | undefined {
-  if (undo.days === 0) return "The setting undo.days is 0.";
-  return irreversible ??
-    (bytes > undo.max_bytes ? "The rows are more than the setting undo.max_bytes allows." : undefined);
-}
-
-/** Returns nothing if the rows have been erased. */
-export function rowsOf({ copies, state }: Store, id: string): Rehearsed | undefined {
-  const copy = copies.byId(id);
-  return copy &&
-    {
-      manifest: readManifest(copy.manifest),
-      rows: (...where) => copies.rows(id, ...where),
-      secret: state.setting("secret"),
-    };
-}
-
+/** `undoes` is the copy that the proposal names, if it names one. */
 export async function rehearse(
-  context: CallContext,
-  action: DestructiveAction,
-  argumentsKey: string,
-): Promise<Reply<Request>> {
-  const { database, store, subject, undo } = context.setup;
-  const { tool } = context.call;
-  const resolved = changeOf(context, action);
-  if (!resolved.ok) return resolved;
-  const { change, undoes } = resolved.value;
-  const [job, copy] = [context.job(...SCOPE_NAMES), context.writeCopy()];
-  const answer = await database.rehearse(change, job, copy.keep);
-  if (!answer.ok) {
-    copy.discard();
-    return answer;
-  }
-  const { effect, fingerprint, exact, readsClock, manifest, warnings, doubts } = answer.value;
-  copy.finish(manifest, Date.now() + WINDOW_MS);
-  const rows = rowsOf(store, copy.id)!;
-  const irreversible = whyNoCopy(answer.value, undo);
-  const { approvers, approvals } = subject;
-  const mayRead = job.access.scopes.includes("db:read");
-  const copyDays = irreversible ? null : undo.days;
-  const plan: Plan = {
-    effect,
-    fingerprint,
-    exact,
-    copyDays,
-    footprint: footprintOf(rows),
-    readsClock,
-    mayRead,
-    approvers,
-    approvals,
-  };
-  const preview: Preview = { statements: [], ...action.proposal, undoes, irreversible, warnings, doubts };
-  // Keyed, so that whoever sees a digest cannot test guesses about the rows against it.
-  const keyed = createHmac("sha256", rows.secret).update(fingerprint).digest("hex");
-  return {
-    ok: true,
-    value: {
-      connection: context.entry.connection!,
-      tool,
-      digest: digestOf({ tool, arguments: action.args, database: subject.database, rows: keyed, approvers, approvals }),
-      summary: summarizeRehearsed(action.proposal, plan, doubts.length > 0),
-      argumentsKey,
-      plan,
-      preview: JSON.stringify(preview),
-      copy: copy.id,
-    },
-  };
-}
-
-/** Changes exactly the rehearsed rows, or nothing. */
-export async function apply(
-  context: CallContext,
-  action: DestructiveAction,
-  { plan, copy: rehearsed }: Request,
-): Promise<Reply<null>> {
-  const { database, store } = context.setup;
-  const fresh = plan.copyDays !== null && !plan.exact ? context.writeCopy() : undefined;
+  actor: Actor,
+  job: JobContext,
+  proposal: Proposal,
+  undoes: Copy | undefined,
+  seed: string,
+): Promise<Reply<Rehearsal>> {
+  const { database, store, undo } = actor.setup;
+  const [copy, inBatches] = [actor.writeCopy(), isInBatches(proposal, undoes)];
+  let isKept = false;
   try {
-    const resolved = changeOf(context, action);
-    if (!resolved.ok) return resolved;
-    const intend = context.intend(({ manifest }) => {
-      fresh?.finish(manifest, 0);
-      return plan.copyDays === null ? undefined : fresh?.id ?? rehearsed;
-    });
-    return await database.apply(resolved.value.change, plan.fingerprint, context.job(...SCOPE_NAMES), {
-      keep: fresh?.keep,
-      intend,
-    });
+    const answer = inBatches
+      ? await rehearseBatches(actor, job, proposal, seed, copy)
+      : await database.rehearse(changeOf(actor.setup, proposal, undoes, seed), job, copy.keep);
+    if (!answer.ok) return answer;
+    const { effect, fingerprint, basis, manifest, bytes, warnings, doubts } = answer.value;
+    copy.finish(manifest, Date.now() + UNCLAIMED_MS);
+    const rows = store.copies.recorded(copy.id)!;
+    await countColumns(rows);
+    copy.finish(rows.manifest, Date.now() + UNCLAIMED_MS);
+    const tooLarge = bytes > maxKeptBytes(actor.setup, inBatches)
+      ? "The rows are more than the setting undo.max_bytes allows."
+      : undefined;
+    const irreversible = undo.days === 0 ? "The setting undo.days is 0." : answer.value.irreversible ?? tooLarge;
+    const preview = { proposal, seed, undoes: undoes?.summary, irreversible, warnings, doubts };
+    isKept = true;
+    return { ok: true, value: { effect, fingerprint, basis, copy: copy.id, rows, preview } };
   } finally {
-    const { undo_id: kept } = context.entry;
-    store.tidy(() => {
-      if (kept !== rehearsed) store.copies.discard(rehearsed);
-      if (!kept) fresh?.discard();
-    });
+    if (!isKept) store.tidy(() => store.copies.discard(copy.id));
   }
 }

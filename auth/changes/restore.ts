@@ -1,22 +1,38 @@
-/** The owner's undo. It needs no confirmation, but like any change it is on record before it commits, and has a copy. */
-import type { Changed, Database } from "../../db/database.ts";
-import type { Entry } from "../audit/record.ts";
+/** The owner's undo. It needs no confirmation, and is committed and recorded by the same code as an agent's change. */
+import type { Changed, JobContext } from "../../db/database.ts";
+import { randomId } from "../digest.ts";
+import { Actor, type ActorSetup, outcomeOf } from "../gate/actor.ts";
+import { refuse, type Reply } from "../refusal.ts";
 import { SCOPE_NAMES } from "../scopes.ts";
+import { ALIVE_MS } from "../store/confirmations.ts";
+import type { Copy } from "../store/copies.ts";
 import { isStateError } from "../store/state.ts";
 import type { Store } from "../store/store.ts";
-import type { Copy } from "../store/copies.ts";
-import { brief } from "../text.ts";
+import { brief, counted } from "../text.ts";
+import { commitAtOnce, Refused, type Shown } from "./commit.ts";
+import { commitInBatches } from "./commit_batches.ts";
+import { readyForUndo } from "./recovery.ts";
+import { type Rehearsal, rehearse } from "./rehearsal.ts";
+import { isInBatches } from "./steps.ts";
 
 export interface RestoreOptions {
-  undo: { days: number; max_bytes: number };
   /** Go ahead even if a row may have been replaced by another under the same key. */
   accept?: boolean;
   /** Who is signed in. */
   by?: string;
+  /** What they were shown, from `rehearseRestore`. Nothing else is then committed. */
+  shown?: Shown;
+  /** Takes the actor, whose `progress` tells how far an undo in batches is. */
+  watch?(actor: Actor): void;
 }
 
 /** The owner has to look at these and decide. */
 export class InDoubt extends Error {}
+
+const ownersJob = (): JobContext => ({
+  access: { scopes: SCOPE_NAMES, hide: [] },
+  signal: new AbortController().signal,
+});
 
 export function findCopy({ copies }: Store, id: string): Copy {
   const copy = copies.kept(id);
@@ -24,77 +40,95 @@ export function findCopy({ copies }: Store, id: string): Copy {
   throw new Error(`There is no copy ${id}: it may have expired or been purged. \`restore\` lists those that are kept.`);
 }
 
-/** Returns a sentence on what it did, or throws the reason why it did nothing. */
+function ownerOf(setup: ActorSetup, { id, database, source, summary }: Copy, by: string | undefined): Actor {
+  return new Actor({
+    event: "restore",
+    database,
+    source: source || undefined,
+    undo_id: id,
+    summary: brief(`Restore: ${summary}`, 250),
+    by,
+  }, setup);
+}
+
+/** What `restore` would do. */
+export async function rehearseRestore(setup: ActorSetup, copy: Copy, by?: string): Promise<Reply<Rehearsal & Shown>> {
+  const ready = await readyForUndo(setup, copy);
+  const answer = ready.ok
+    ? await rehearse(ownerOf(setup, copy, by), ownersJob(), { undoId: copy.id }, ready.value, randomId(""))
+    : ready;
+  if (!answer.ok) return answer;
+  const { basis, preview } = answer.value;
+  return {
+    ok: true,
+    value: { ...answer.value, plan: { basis, mayRead: true, copyDays: preview.irreversible ? null : setup.undo.days } },
+  };
+}
+
+/** Returns some sentences on what it did, or throws the reason why it did nothing. */
 export async function restore(
-  store: Store,
-  database: Database,
+  setup: ActorSetup,
   copy: Copy,
-  { undo, accept, by }: RestoreOptions,
+  { accept, by, shown, watch }: RestoreOptions,
 ): Promise<string> {
-  const { state, audit, copies } = store;
-  const { id, source } = copy;
+  const { id } = copy;
   if (copy.status === "restored") {
     throw new Error(`${id} was restored already. \`restore ${id} --sql\` prints its rows.`);
   }
-  const summary = brief(`Restore: ${copy.summary}`, 250);
-  const entry: Omit<Entry, "event"> = {
-    database: copy.database,
-    source: source || undefined,
-    undo_id: id,
-    summary,
-    by,
+  const actor = ownerOf(setup, copy, by);
+  const notes = new Set<string>();
+  let doubted: string[] = [];
+  const check = ({ doubts, warnings }: Changed): void => {
+    doubted = accept || shown ? [] : doubts.filter(({ isGrave }) => isGrave).map(({ text }) => text);
+    if (doubted.length > 0) throw new Refused(refuse("undo_conflict", doubted.join("\n")));
+    for (const note of [...doubts.map(({ text }) => text), ...warnings]) if (notes.size < 10) notes.add(note);
   };
-  const reverse = copies.write({
-    database: copy.database,
-    source,
-    agent: by ?? "owner",
-    connection: null,
-    tool: "restore",
-  }, undo.max_bytes);
-  let keeps = false;
-  const intend = ({ doubts, effect, manifest, irreversible }: Changed): void => {
-    if (doubts.length > 0 && !accept) throw new InDoubt(doubts.join("\n"));
-    Object.assign(
-      entry,
-      state.transaction(() => {
-        if (findCopy(store, id).status === "restored") throw new Error("It was restored in the meantime.");
-        keeps = undo.days > 0 && reverse.whole && !irreversible;
-        if (keeps) reverse.finish(manifest, 0);
-        if (keeps) copies.promote(reverse.id, summary, undo.days);
-        return { effect, intent: audit.append({ event: "intent", ...entry, effect, outcome: "unknown" }) };
-      }),
-    );
+  watch?.(actor);
+  const ready = await readyForUndo(setup, copy);
+  const proposal = { undoId: id };
+  const commit = {
+    actor,
+    job: ownersJob(),
+    proposal,
+    undoes: copy,
+    shown,
+    seed: shown?.preview.seed ?? randomId(""),
+    check,
   };
-  const context = { access: { scopes: SCOPE_NAMES, hide: [] }, signal: new AbortController().signal };
-  const answer = await database.undo(copies.contentOf(copy), context, { keep: reverse.keep, intend })
-    .catch((error: Error) => ({ ok: false as const, code: "", message: error.message, error }));
-
-  if (!answer.ok && answer.code === "outcome_unknown") {
-    throw new Error(`It is not known whether ${id} was restored. ${answer.message}`);
-  }
-  if (!answer.ok) {
-    store.tidy(() => {
-      copies.discard(reverse.id);
-      audit.append({ event: "restore", ...entry, effect: undefined, outcome: "refused" });
-    });
-    const error = "error" in answer ? answer.error : undefined;
-    if (error instanceof InDoubt) throw error;
-    const cause = isStateError(error)
-      ? `The state file cannot be written (${answer.message}), so nothing was changed.`
-      : answer.message;
-    throw new Error(`Cannot restore ${id}: ${cause} \`restore ${id} --sql\` prints the kept rows as SQL.`);
-  }
-  const done = `Restored ${id} to ${copy.database}, which undoes: ${copy.summary}`;
+  const heartbeat = setInterval(
+    () => setup.store.tidy(() => actor.entry.intent && setup.store.commits.keepAlive(actor.entry.intent)),
+    ALIVE_MS / 6,
+  );
+  const reply = !ready.ok
+    ? ready
+    : await (isInBatches(proposal, copy) ? commitInBatches(commit, async () => {}) : commitAtOnce(commit))
+      .catch((error: Error) =>
+        refuse(
+          "audit_unavailable",
+          isStateError(error)
+            ? `The state file cannot be written (${error.message}), so nothing was changed.`
+            : error.message,
+        )
+      );
+  clearInterval(heartbeat);
   try {
-    state.transaction(() => {
-      copies.mark(id, "restored");
-      if (keeps) copies.mark(reverse.id, "kept");
-      else reverse.discard();
-      audit.append({ event: "restore", ...entry, outcome: "executed" });
-    });
-    return done;
+    actor.conclude({ ...actor.entry, outcome: outcomeOf(reply) });
   } catch (error) {
-    return `${done} The rows are back, but the state file could not take the outcome (${(error as Error).message}), ` +
-      "so the copy is still listed as kept and the audit trail has the intent only.";
+    notes.add(
+      `The rows are back, but the state file could not take the outcome (${
+        (error as Error).message
+      }), so the audit trail has the intent only.`,
+    );
   }
+  if (!reply.ok && reply.code === "outcome_unknown") {
+    throw new Error(`It is not known whether ${id} was restored. ${reply.message}`);
+  }
+  if (!reply.ok && doubted.length > 0) throw new InDoubt(reply.message);
+  if (!reply.ok) {
+    throw new Error(`Cannot restore ${id}: ${reply.message} \`restore ${id} --sql\` prints the kept rows as SQL.`);
+  }
+  const { stopped, skipped } = reply.value;
+  if (stopped) throw new Error(`${id} is restored in part. ${stopped} \`restore ${id}\` goes on from there.`);
+  if (skipped) notes.add(`${counted(skipped, "row")} had been changed since, and stayed as they are.`);
+  return [`Restored ${id} to ${copy.database}, which undoes: ${copy.summary}`, ...notes].join("\n");
 }

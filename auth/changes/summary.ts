@@ -2,9 +2,8 @@
  * The one line about a call that a human signs and the audit keeps. The effect leads and the agent's own text ends it,
  * so that nothing an agent writes can push the effect out. It holds no values, and whatever is left out is marked.
  */
-import type { Effect, Insertion, SchemaObject, Statement, TableEffect } from "../../db/database.ts";
-import type { Proposal } from "../gate/call.ts";
-import type { Plan } from "../store/confirmations.ts";
+import type { Effect, Insertion, Manifest, SchemaObject, Statement, TableEffect } from "../../db/database.ts";
+import type { Plan, Proposal } from "../store/request.ts";
 import { brief, counted } from "../text.ts";
 
 /** The hosted service shows and binds no more. */
@@ -12,7 +11,7 @@ const LIMIT = 200;
 const ROOM_FOR_PREDICATE = 24;
 
 /** An odd name is quoted, so that it cannot pass for the sentence around it. */
-export function nameOf(name: string): string {
+export function showName(name: string): string {
   const shown = brief(name, 32);
   return /^[\p{L}\p{N}_]+$/u.test(shown) ? shown : brief(`"${shown.replaceAll('"', '""')}`, 36) + '"';
 }
@@ -22,8 +21,8 @@ export function endWith(lead: string, text: string): string {
 }
 
 export function summarizeInsertion({ table, columns, rows }: Insertion): string {
-  const names = columns.slice(0, 100).map(nameOf).join(", ");
-  return endWith(`Insert ${counted(rows.length, "row")} into ${nameOf(table)} with`, names || "defaults");
+  const names = columns.slice(0, 100).map(showName).join(", ");
+  return endWith(`Insert ${counted(rows.length, "row")} into ${showName(table)} with`, names || "defaults");
 }
 
 type Described = Exclude<Statement, { kind: "sql" }>;
@@ -48,7 +47,7 @@ function withEnding(lead: string, proposal: Proposal): string {
   return intro ? `${lead}${intro} ${brief(text, LIMIT - lead.length - intro.length - 1)}` : lead;
 }
 
-export function sqlOf(proposal: Proposal): string | undefined {
+export function sqlTextOf(proposal: Proposal): string | undefined {
   if ("undoId" in proposal) return undefined;
   return proposal.statements.flatMap((statement) =>
     statement.kind === "sql" ? statement.sql : "where" in statement ? statement.where : []
@@ -60,7 +59,7 @@ export function summarizeRequest(proposal: Proposal): string {
   const statement = describedIn(proposal);
   const verbs = { delete: "delete rows from", update: "update rows in", drop: "drop table" };
   const what = statement
-    ? `${verbs[statement.kind]} ${nameOf(statement.table)}`
+    ? `${verbs[statement.kind]} ${showName(statement.table)}`
     : "statements" in proposal
     ? `run ${counted(proposal.statements.length, "statement")}`
     : "undo a change";
@@ -68,7 +67,7 @@ export function summarizeRequest(proposal: Proposal): string {
 }
 
 function clausesOf({ table, deleted, updated, inserted }: TableEffect): string[] {
-  const name = nameOf(table);
+  const name = showName(table);
   return [
     deleted > 0 && `delete ${counted(deleted, "row")} from ${name}`,
     updated > 0 && `update ${counted(updated, "row")} in ${name}`,
@@ -89,9 +88,9 @@ function* sideEffects(
   rest: TableEffect[],
   { uncounted = [], dropped = [], broken = [], schema = [] }: Effect,
 ): Generator<string[]> {
-  const label = ({ type, name }: SchemaObject): string => `${type} ${nameOf(name)}`;
+  const label = ({ type, name }: SchemaObject): string => `${type} ${showName(name)}`;
   const objects = [
-    { verb: "write", noun: "virtual table", names: uncounted.map(nameOf) },
+    { verb: "write", noun: "virtual table", names: uncounted.map(showName) },
     {
       verb: "drop",
       noun: "object",
@@ -121,22 +120,51 @@ export function effectOn({ tables }: Effect, name: string): TableEffect {
 }
 
 function leadOf(statement: Described, target: TableEffect): string {
-  const name = nameOf(target.table);
+  const name = showName(target.table);
   if (statement.kind === "drop") return `Drop table ${name} with its ${counted(target.deleted, "row")}`;
   if (statement.kind === "delete") return `Delete ${counted(target.deleted, "row")} from ${name}`;
-  const columns = brief(Object.keys(statement.set).sort().map(nameOf).join(", "), 30);
+  const columns = brief(Object.keys(statement.set).sort().map(showName).join(", "), 30);
   return `Update ${counted(target.updated, "row")} in ${name} (set ${columns})`;
 }
 
-export function summarizeRehearsed(proposal: Proposal, { effect, copyDays }: Plan, doubted: boolean): string {
+/** What is lost comes first. A row in which only a dropped column changes is not also told of as updated. */
+function lossesOf({ tables }: Manifest): { clauses: string[]; onlyLose: Set<string | undefined> } {
+  const kept = tables.filter(({ before, after, parentOf }) => before !== undefined && after !== undefined && !parentOf);
+  const dropped = kept.flatMap(({ columns }) =>
+    columns.filter(({ after, implicit }) => after === undefined && !implicit)
+  );
+  const lost = dropped.reduce((sum, { changes }) => sum + (changes?.count ?? 0), 0);
+  const names = dropped.length > 2
+    ? counted(dropped.length, "column")
+    : dropped.map(({ before }) => showName(before!)).join(", ");
+  const onlyLose = kept.filter(({ columns }) =>
+    columns.some((column) => dropped.includes(column)) &&
+    columns.every((column) => !column.changes || dropped.includes(column))
+  );
+  return {
+    clauses: dropped.length === 0 ? [] : [`drops ${names}`, `${counted(lost, "value is", "values are")} lost`],
+    onlyLose: new Set(onlyLose.map(({ after }) => after)),
+  };
+}
+
+export function summarizeRehearsed(proposal: Proposal, plan: Plan, manifest: Manifest, doubted: boolean): string {
+  const { effect, copyDays, computes, batches, declinedRows } = plan;
   const statement = describedIn(proposal);
   const target = statement && effectOn(effect, statement.table);
+  const { clauses: losses, onlyLose } = lossesOf(manifest);
   const rest = effect.tables.map((table) =>
-    table === target ? { ...table, [statement!.kind === "update" ? "updated" : "deleted"]: 0 } : table
+    table === target
+      ? { ...table, [statement!.kind === "update" ? "updated" : "deleted"]: 0 }
+      : { ...table, updated: onlyLose.has(table.table) ? 0 : table.updated }
   );
-  const lead = statement ? [leadOf(statement, target!)] : [];
-  const copy = (doubted ? ". A ROW MAY BE ANOTHER NOW" : "") +
-    (copyDays === null ? ". NO COPY is kept." : `. Copy kept ${counted(copyDays, "day")}.`);
+  const lead = statement ? [leadOf(statement, target!)] : losses;
+  const copy = [
+    doubted && "A ROW MAY BE ANOTHER NOW",
+    declinedRows && `${counted(declinedRows, "of its rows was", "of its rows were")} declined`,
+    batches && "In batches, NOT ATOMIC",
+    copyDays === null ? "NO COPY is kept" : `Copy kept ${counted(copyDays, "day")}`,
+    computes && "Some values are computed",
+  ].map((sentence) => sentence ? `. ${sentence}` : "").join("") + ".";
   // The effect is shortened to leave the agent's words some room, but at its briefest it takes that room too.
   const [intro, text] = endingOf(proposal);
   const room = LIMIT - copy.length - (intro && `${intro} …`).length;

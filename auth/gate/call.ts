@@ -1,16 +1,21 @@
 /** A tool call as the gate sees it. The gate knows no transport and no engine. */
-import type { Effect, Inserted, Insertion, Listing, Page, Query, Statement } from "../../db/database.ts";
+import type { Effect, Inserted, Insertion, Listing, Page, Query, Value } from "../../db/database.ts";
 import type { Refusal, Reply } from "../refusal.ts";
 import type { CONFIRMED_SCOPE, Scope } from "../scopes.ts";
+import type { Progress, Proposal } from "../store/request.ts";
 
 /** Whoever is calling. The transport supplies this. */
 export interface Caller {
   token?: string;
+  /** In place of a token, when the server itself runs what the human has approved. No transport sets it. */
+  grant?: string;
   /** Whether the token travels in the arguments, as on stdio, or in a header that the client manages. */
   tokenIn: "arguments" | "header";
   /** The name that the MCP client gives itself. Nobody has checked it. */
   client: string;
   signal: AbortSignal;
+  /** Tells the client how far a long call is, if it has asked for that. */
+  report?(progress: Progress, message: string): void;
   /** Shows a link through the client, if it can. Resolves to whether the human means to open it, and no more. */
   offer?(request: { id: string; link: string; summary: string }, signal: AbortSignal): Promise<boolean>;
 }
@@ -28,7 +33,9 @@ export interface Permits {
     list(offset: number): Promise<Reply<Listing>>;
     describe(table: string): Promise<Reply>;
     query(query: Query): Promise<Reply<Page>>;
-    changes(offset: number): Promise<Reply>;
+    /** With `row`, only those that touched it. */
+    changes(offset: number, row?: { table: string; key: Record<string, Value> }): Promise<Reply>;
+    requests(offset: number): Promise<Reply>;
   };
   "db:write": {
     insert(insertion: Insertion): Promise<Reply<Inserted & { undo_id: string | null }>>;
@@ -45,14 +52,14 @@ export interface Action<S extends keyof Permits = keyof Permits> {
   run(permit: Permits[S]): Promise<Reply>;
 }
 
-export type Proposal = { statements: Statement[]; reason?: string } | { undoId: string };
-
 /** It gets no permit at all. It says what it wants, and the gate rehearses that, asks the human and applies it. */
 export interface DestructiveAction {
   scope: typeof CONFIRMED_SCOPE;
   alsoNeeds?: Scope[];
   args: object;
   proposal: Proposal;
+  /** It only wants to see the effect. */
+  dryRun?: boolean;
   /** The tool's own fields of the result. */
   headline?(effect: Effect): object;
 }

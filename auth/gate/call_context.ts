@@ -1,27 +1,20 @@
-import type { Changed, CommitHooks, Database, JobContext } from "../../db/database.ts";
+import type { JobContext } from "../../db/database.ts";
 import type { Entry } from "../audit/record.ts";
 import type { Authority, Granted, Subject, Verdict, VerifyRequest } from "../authority.ts";
-import type { Call, Caller } from "./call.ts";
-import { explainVerdict } from "./explain.ts";
 import type { Refusal, RefusalCode, Reply } from "../refusal.ts";
 import type { Scope } from "../scopes.ts";
 import { attribution, standingOf } from "../store/grants.ts";
-import type { Store } from "../store/store.ts";
-import type { CopyWriter } from "../store/copies.ts";
 import { redact } from "../text.ts";
-
-/** The call was let through, and the database could not carry it out. */
-const FAILURES: RefusalCode[] = ["sql_error", "timeout", "cancelled", "database_unavailable", "internal_error"];
+import { Actor, type ActorSetup, outcomeOf, Revoked } from "./actor.ts";
+import type { Call, Caller } from "./call.ts";
+import { explainVerdict } from "./explain.ts";
 
 /** Everything that one source's gate works with. */
-export interface GateSetup {
-  database: Database;
+export interface GateSetup extends ActorSetup {
   authority: Authority;
-  store: Store;
   subject: Subject;
   only?: string[];
   hide: string[];
-  undo: { days: number; max_bytes: number };
   maxBytes: number;
   confirmWaitSeconds: number;
   /** Tells the approvers of a request that is waiting. It never fails, and is not waited for. */
@@ -29,27 +22,39 @@ export interface GateSetup {
   warn(message: string): void;
 }
 
-/** The grant was revoked between the authority's yes and the record. */
-export class Revoked extends Error {}
-
-/** One call on its way through the gate: what has been established about it, and its audit record as that grows. */
-export class CallContext {
-  readonly entry: Entry;
+/** One call on its way through the gate, and what has been established about it. */
+export class CallContext extends Actor {
   readonly started = performance.now();
   /** The token that the authority is asked about: the caller's own, or the one that it was exchanged for. */
   token = "";
+  /** Set once the caller has been answered, while the work goes on. */
+  isDetached = false;
+  readonly #abort = new AbortController();
+  #signal?: AbortSignal;
   #granted?: Granted;
 
-  constructor(readonly caller: Caller, readonly call: Call, readonly setup: GateSetup) {
+  constructor(readonly caller: Caller, readonly call: Call, override readonly setup: GateSetup) {
     const { authority, subject: { database, source } } = setup;
-    this.entry = {
-      event: "call",
-      authority: authority.name,
-      agent: caller.client,
-      database,
-      source: source || undefined,
-      tool: call.tool,
-    };
+    const about = { authority: authority.name, agent: caller.client, database, source: source || undefined };
+    super({ event: "call", ...about, tool: call.tool }, setup);
+  }
+
+  /** Ends the work. Until it is detached, the caller can do that too. */
+  get signal(): AbortSignal {
+    return this.#signal ?? this.caller.signal;
+  }
+
+  /** Lets the work outlive its caller, and be stopped by others. */
+  allowDetaching(): void {
+    const { signal } = this.caller;
+    this.#signal = this.#abort.signal;
+    if (signal.aborted) this.stop("The call was cancelled.");
+    signal.addEventListener("abort", () => this.isDetached || this.stop("The call was cancelled."), { once: true });
+  }
+
+  /** `reason` is a sentence. */
+  stop(reason: string): void {
+    this.#abort.abort(reason);
   }
 
   describe(digest: string, summary: string, sql: string | undefined): void {
@@ -59,10 +64,15 @@ export class CallContext {
   }
 
   /** Asks the authority, and does not take its yes for more than it says or than the source offers. */
-  async verify(about: Omit<VerifyRequest, "token" | "tool">): Promise<Verdict> {
+  async verify(about: Omit<VerifyRequest, "token" | "grant" | "tool">): Promise<Verdict> {
     const { authority, subject } = this.setup;
     const needs = about.scope ? [about.scope] : about.needs ?? [];
-    const verdict = await authority.verify({ ...about, token: this.token, tool: this.call.tool }, this.caller.signal);
+    const verdict = await authority.verify({
+      ...about,
+      token: this.token,
+      grant: this.caller.grant,
+      tool: this.call.tool,
+    }, this.signal);
     if (verdict.kind !== "granted") return verdict;
     const { grant } = verdict;
     if (grant.database !== subject.database || grant.source !== subject.source) {
@@ -76,6 +86,15 @@ export class CallContext {
     return this.#granted = { ...verdict, scopes };
   }
 
+  /** For work that takes long: whether the grant still allows it. This is not counted, and spends nothing. */
+  async recheck(needs: Scope[]): Promise<Verdict> {
+    const granted = this.#granted;
+    const { digest, summary } = this.entry;
+    const verdict = await this.verify({ digest: digest!, summary: summary!, needs, isRecheck: true });
+    this.#granted = granted;
+    return verdict;
+  }
+
   explain(verdict: Exclude<Verdict, Granted>, needs: Scope[]): Refusal {
     return explainVerdict(verdict, needs, this.caller, this.setup.subject);
   }
@@ -86,45 +105,14 @@ export class CallContext {
     const held = this.#granted!.scopes;
     return {
       access: { scopes: scopes.filter((scope) => held.includes(scope)), only, hide },
-      signal: this.caller.signal,
-    };
-  }
-
-  writeCopy(maxLength?: number): CopyWriter {
-    const { database, source = "", agent, connection, tool } = this.entry as Required<Entry>;
-    return this.setup.store.copies.write({ database, source, agent, connection, tool }, maxLength);
-  }
-
-  /** `copyOf` readies the change's copy and returns its id, if there is to be one. */
-  intend(copyOf: (changed: Changed) => string | undefined): CommitHooks["intend"] {
-    const { store: { state, audit, copies, grants }, undo } = this.setup;
-    const { entry } = this;
-    return (changed) => {
-      Object.assign(
-        entry,
-        state.transaction(() => {
-          if (grants.isRevoked(entry.connection!)) throw new Revoked();
-          const done = { undo_id: copyOf(changed), effect: changed.effect };
-          if (done.undo_id) copies.promote(done.undo_id, entry.summary!, undo.days);
-          return {
-            ...done,
-            intent: audit.append({ ...entry, ...done, event: "intent", verdict: "allowed", outcome: "unknown" }),
-          };
-        }),
-      );
+      signal: this.signal,
     };
   }
 
   /** Throws if the record cannot be written. */
   record(reply: Reply<unknown>): void {
-    const { store: { state, audit, copies, grants }, authority } = this.setup;
-    const outcome = reply.ok
-      ? "executed"
-      : reply.code === "outcome_unknown"
-      ? "unknown"
-      : FAILURES.includes(reply.code)
-      ? "failed"
-      : "refused";
+    const { store: { state, audit, grants }, authority } = this.setup;
+    const outcome = outcomeOf(reply);
     const vouched = this.entry.connection !== undefined ||
       (this.#attribute() && (reply.ok || reply.code !== "bound_exceeded"));
     const entry: Entry = { ...this.entry, verdict: reply.ok ? "allowed" : reply.code, outcome };
@@ -135,13 +123,18 @@ export class CallContext {
     if (!vouched) return audit.appendAnonymous({ ...entry, sql: undefined });
     state.quickTransaction(() => {
       if (reply.ok && !entry.intent && grants.isRevoked(entry.connection!)) throw new Revoked();
-      if (outcome === "failed" || outcome === "refused") {
-        if (entry.undo_id) copies.discard(entry.undo_id);
-        entry.undo_id = entry.effect = undefined;
-      }
-      if (entry.undo_id && reply.ok) copies.mark(entry.undo_id, "kept");
-      if (entry.undoes && reply.ok) copies.mark(entry.undoes, "restored");
-      audit.append(entry);
+      this.conclude(entry);
+    });
+  }
+
+  /** For an answer that is given while the work goes on. */
+  recordInterim(code: RefusalCode): void {
+    this.setup.store.audit.append({
+      ...this.entry,
+      intent: undefined,
+      effect: undefined,
+      undo_id: undefined,
+      verdict: code,
     });
   }
 

@@ -1,15 +1,14 @@
 /** What an agent is told when the answer is no. */
-import type { Confirm, Granted, Invitation, Subject, Verdict } from "../authority.ts";
-import type { Caller } from "./call.ts";
-import { type Refusal, type RefusalCode, refuse } from "../refusal.ts";
-import type { Request } from "../changes/rehearsal.ts";
+import type { Granted, Invitation, Subject, Verdict } from "../authority.ts";
+import { type Refusal, refuse } from "../refusal.ts";
 import type { Scope } from "../scopes.ts";
-import { type Confirmation, isCurrent, planOf, type Preview } from "../store/confirmations.ts";
 import { brief, utc } from "../text.ts";
+import type { Caller } from "./call.ts";
 
-const ENROL = "The human has no passkey here yet: first ask them to run this server's `enroll` command " +
+export const ENROL = "The human has no passkey here yet: first ask them to run this server's `enroll` command " +
   "(`deno task enroll`) in their own terminal. ";
 
+export const MAX_TURN_WAIT_MS = 20_000;
 export const TOO_LATE = refuse("busy", "Your earlier calls took too long, so this one never ran. Call again.");
 
 /** How this caller gets a new grant. */
@@ -64,7 +63,11 @@ export function explainVerdict(
       return refuse(
         "confirmation_declined",
         "The human declined this action on these rows, and nothing was changed. " +
-          `It stays refused until ${utc(verdict.until)}. Do not retry or rephrase it; ask the human what they want.`,
+          `It stays refused until ${utc(verdict.until)}. Do not retry or rephrase it; ${
+            verdict.note
+              ? `follow their note, or ask them.\nNote from the human: ${brief(verdict.note, 2000)}`
+              : "ask the human what they want."
+          }`,
       );
     case "confirm":
       return refuse(
@@ -79,81 +82,3 @@ export function explainVerdict(
       );
   }
 }
-
-/** Why the confirmation that came with a call did not let it run. */
-export function whyNotAccepted(
-  presented: Confirmation | undefined,
-  request: Request | undefined,
-  offeredNow: string,
-): string {
-  if (!presented) return "That action_attestation_id is not known. ";
-  const { status, outcome, copy } = presented;
-  const clock = planOf(presented)?.readsClock
-    ? "The clock helps to choose the rows, so they can change during every wait: use a fixed time instead. "
-    : "";
-  if (status === "spent" && outcome === "executed") {
-    return `That confirmation was used already: the change has run${
-      copy ? `, with undo_id="${copy}"` : ""
-    }. Do not repeat it unless it is wanted twice. `;
-  }
-  if (status === "spent" && !outcome) {
-    return "That confirmation was used already. Read the rows to see whether the change ran. ";
-  }
-  if (outcome) {
-    return `That confirmation ${
-      status === "spent" ? "was used already, and nothing ran" : "is no longer open"
-    }. ${outcome} ${clock}`;
-  }
-  if (presented.digest !== request?.digest) {
-    return `That confirmation was for other arguments, or the rows have changed since. ${clock}`;
-  }
-  if (!isCurrent(presented)) return "That confirmation has expired. ";
-  return presented.id === offeredNow
-    ? "The human has not confirmed yet; the link is the same. "
-    : "That confirmation was not accepted. ";
-}
-
-/** How an approved change fails when the database is no longer as it was rehearsed. */
-export const STALE: RefusalCode[] = ["rows_changed", "sql_error", "undo_conflict", "nothing_matched"];
-
-/** For the page as well as for the agent. */
-export function whyNothingRan(code: RefusalCode): string {
-  if (STALE.includes(code)) {
-    return "The rows changed after it was asked, so it would no longer have done what was shown.";
-  }
-  return code === "busy" ? "Another program had the database locked." : `It failed with ${code}.`;
-}
-
-export function explainConfirm(
-  { id, link, expiresAt, needsPasskey }: Confirm,
-  { summary, preview, plan }: Request,
-  why: string,
-): Refusal {
-  const { warnings = [], doubts = [] }: Partial<Preview> = JSON.parse(preview ?? "{}");
-  const notes = (plan.mayRead ? [...warnings, ...doubts] : warnings).slice(0, 3).map((note) =>
-    `Note: ${brief(note, 250)}\n`
-  );
-  const who = plan.approvals > 1 ? `${plan.approvals} different people` : "The human";
-  return refuse(
-    "confirmation_required",
-    `${why}Nothing was changed. ${who} must confirm exactly this:\n${summary}\n${notes.join("")}${
-      needsPasskey ? ENROL : ""
-    }` +
-      `Show them this link, open until ${utc(expiresAt)}:\n${link}\n` +
-      `Once they have confirmed, repeat the same call with action_attestation_id="${id}".`,
-  );
-}
-
-export function explainRespelt({ id, tool, summary }: Confirmation): Refusal {
-  return refuse(
-    "confirmation_pending",
-    `The human was already asked about these rows:\n${summary}\nNothing was changed. Repeat that ${tool} call, ` +
-      `with its own arguments and action_attestation_id="${id}". Until they confirm, it answers with its link.`,
-  );
-}
-
-export const UNCONFIRMED = refuse(
-  "not_authorized",
-  "The authority allowed this call without the human's confirmation, so nothing was run. " +
-    "Ask the owner to run `register-scopes`, which makes db:delete confirm each time.",
-);

@@ -1,57 +1,71 @@
 /** The one way to the database. Every call is authenticated, verified, run and recorded here, in that order. */
 import { Buffer } from "node:buffer";
-import type { Call, Caller } from "./call.ts";
-import { CallContext, type GateSetup, Revoked } from "./call_context.ts";
-import { Confirmer } from "../changes/confirm.ts";
 import { digestOf } from "../digest.ts";
-import { explainInvitation, renewal, TOO_LATE } from "./explain.ts";
-import { KeyedMutex } from "./keyed_mutex.ts";
-import { PERMITS } from "./permits.ts";
 import { type Refusal, refuse, type Reply } from "../refusal.ts";
 import { CONFIRMED_SCOPE } from "../scopes.ts";
 import { isStateError } from "../store/state.ts";
-import { sqlOf, summarizeRequest } from "../changes/summary.ts";
 import { brief } from "../text.ts";
+import { Revoked } from "./actor.ts";
+import type { Call, Caller, DestructiveAction } from "./call.ts";
+import { CallContext, type GateSetup } from "./call_context.ts";
+import { explainInvitation, MAX_TURN_WAIT_MS, renewal, TOO_LATE } from "./explain.ts";
+import { KeyedMutex } from "./keyed_mutex.ts";
+import { PERMITS } from "./permits.ts";
 
 const MAX_CALLS_IN_FLIGHT = 256;
 /** With its one destructive call that makes three, and an engine runs four jobs at once. So one grant never has all. */
 const JOBS_FOR_EACH_GRANT = 2;
-export const MAX_TURN_WAIT_MS = 20_000;
+
+/** With `later`, the reply is for now only. The work goes on, and is recorded when it ends. */
+export type Decision = Reply & { later?: Promise<Reply> };
+
+/** The way of a destructive call, from its rehearsal to its commit. */
+export interface DestructivePath {
+  describe(action: DestructiveAction): { summary: string; sql?: string };
+  pass(context: CallContext, action: DestructiveAction): Promise<Decision>;
+}
 
 export class Gate {
-  readonly #confirmer = new Confirmer(MAX_TURN_WAIT_MS);
   readonly #jobs = new KeyedMutex(JOBS_FOR_EACH_GRANT);
   readonly #inFlight = new Set<Promise<unknown>>();
   readonly #callsOf = new Map<string | undefined, number>();
 
-  constructor(readonly setup: GateSetup) {}
+  constructor(readonly setup: GateSetup, private readonly destructive: DestructivePath) {}
 
   /** Never rejects. */
   pass(caller: Caller, call: Call): Promise<Reply> {
     // On stdio one client has the whole process, whatever tokens it sends.
     const key = caller.tokenIn === "header" ? caller.token : undefined;
     const calls = this.#callsOf.get(key) ?? 0;
-    const reply = this.#pass(new CallContext(caller, call, this.setup), calls >= MAX_CALLS_IN_FLIGHT);
-    this.#inFlight.add(reply);
+    const context = new CallContext(caller, call, this.setup);
     this.#callsOf.set(key, calls + 1);
-    return reply.finally(() => {
-      this.#inFlight.delete(reply);
+    return this.run(context, this.#decide(context, calls >= MAX_CALLS_IN_FLIGHT)).finally(() => {
       const left = this.#callsOf.get(key)! - 1;
       if (left > 0) this.#callsOf.set(key, left);
       else this.#callsOf.delete(key);
     });
   }
 
-  /** Resolves once every call that has come in so far is answered and recorded. */
-  async drained(): Promise<void> {
-    await Promise.all(this.#inFlight);
+  /** Records what the work comes to. Never rejects. */
+  run(context: CallContext, work: Promise<Decision>): Promise<Reply> {
+    const reply = this.#finish(context, work).finally(() => this.#inFlight.delete(reply));
+    this.#inFlight.add(reply);
+    return reply;
   }
 
-  async #pass(context: CallContext, crowded: boolean): Promise<Reply> {
-    let reply = await this.#decide(context, crowded).catch((error) => this.#fault(context, error));
+  /** Resolves once every call that has come in so far is answered and recorded. */
+  async drained(): Promise<void> {
+    while (this.#inFlight.size > 0) await Promise.all(this.#inFlight);
+  }
+
+  async #finish(context: CallContext, work: Promise<Decision>): Promise<Reply> {
+    const { later, ...decided }: Decision = await work.catch((error) => this.#fault(context, error));
+    let reply: Reply = decided;
+    if (later) this.run(context, later);
     try {
       try {
-        context.record(reply);
+        if (later && !reply.ok) context.recordInterim(reply.code);
+        else context.record(reply);
       } catch (error) {
         if (!(error instanceof Revoked)) throw error;
         context.record(reply = this.#fault(context, error));
@@ -70,14 +84,14 @@ export class Gate {
       : { ...reply, message: `${reply.message}\nFrom now on send agentadmit_token="${token}".` };
   }
 
-  async #decide(context: CallContext, crowded: boolean): Promise<Reply> {
+  async #decide(context: CallContext, crowded: boolean): Promise<Decision> {
     const { caller, call: { tool, action }, entry } = context;
     const { authority, subject, notify } = this.setup;
     if ("args" in action) {
       entry.scope = action.scope;
       const digest = digestOf({ tool, arguments: action.args, database: subject.database });
-      if ("proposal" in action) context.describe(digest, summarizeRequest(action.proposal), sqlOf(action.proposal));
-      else context.describe(digest, action.summary, action.sql);
+      const { summary, sql } = "proposal" in action ? this.destructive.describe(action) : action;
+      context.describe(digest, summary, sql);
     }
     if (crowded) {
       return refuse("busy", `${MAX_CALLS_IN_FLIGHT} calls are under way already. Wait for them, then call again.`);
@@ -93,14 +107,13 @@ export class Gate {
     const exchanged = await authority.exchange(caller.token!, caller.client);
     if (exchanged.kind !== "token") return context.explain(exchanged, [action.scope]);
     context.token = exchanged.token;
-    if (action.scope === CONFIRMED_SCOPE) return await this.#confirmer.pass(context, action);
-    return await this.#jobs.take(context.token, async () => {
-      if (performance.now() - context.started > MAX_TURN_WAIT_MS) return TOO_LATE;
+    if (action.scope === CONFIRMED_SCOPE) return await this.destructive.pass(context, action);
+    return await this.#jobs.take(context.token, MAX_TURN_WAIT_MS, async () => {
       const verdict = await context.verify({ scope: action.scope, digest: entry.digest!, summary: action.summary });
       return verdict.kind === "granted"
         ? await action.run(PERMITS[action.scope](context))
         : context.explain(verdict, [action.scope]);
-    });
+    }) ?? TOO_LATE;
   }
 
   /** A refusal can repeat what the caller or the database said, which may be of any length. */

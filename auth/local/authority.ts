@@ -2,7 +2,7 @@
 import type { Authority, Invitation, Subject, Verdict, VerifyRequest } from "../authority.ts";
 import { randomId } from "../digest.ts";
 import { CONFIRMED_SCOPE, WINDOW_MS } from "../scopes.ts";
-import { isCurrent, isOpen } from "../store/confirmations.ts";
+import { isOpen } from "../store/request.ts";
 import { type Grant, type Offer, standingOf } from "../store/grants.ts";
 import type { Store } from "../store/store.ts";
 
@@ -78,7 +78,7 @@ export class LocalAuthority implements Authority {
 
   async verify(request: VerifyRequest): Promise<Verdict> {
     const { grants } = this.store;
-    const grant = grants.byToken(request.token);
+    const grant = request.grant ? grants.byId(request.grant) : grants.byToken(request.token);
     if (grant?.authority !== "local") return { kind: "dead", reason: "it is not known here" };
     if (grant.database !== this.subject.database || grant.source !== this.subject.source) {
       return { kind: "dead", reason: "it was granted for another database" };
@@ -97,16 +97,17 @@ export class LocalAuthority implements Authority {
   }
 
   /** It was counted when it was first made, so a human who has approved the last call is not let down. */
-  #isRetry(grant: Grant, { attestation, digest }: VerifyRequest): boolean {
-    const known = attestation ? this.store.confirmations.byId(attestation) : undefined;
-    return known !== undefined && isOpen(known) && known.connection === grant.id &&
-      known.argumentsKey === digest;
+  #isRetry(grant: Grant, { attestation, digest, isRecheck }: VerifyRequest): boolean {
+    const { confirmations } = this.store;
+    const known = confirmations.byId(attestation);
+    const isOwn = known?.connection === grant.id && known.argumentsKey === digest;
+    return isRecheck || (isOwn && isOpen(known)) || confirmations.unanswered(grant.id, digest) !== undefined;
   }
 
   async #confirm(
     grant: Grant,
     scopes: string[],
-    { attestation: id, digest, summary }: VerifyRequest,
+    { attestation: id, id: proposed, digest, summary }: VerifyRequest,
   ): Promise<Verdict> {
     const { state, confirmations } = this.store;
     if (id && state.transaction(() => confirmations.spend({ id, connection: grant.id, digest, summary }))) {
@@ -115,9 +116,12 @@ export class LocalAuthority implements Authority {
       return { kind: "granted", grant, scopes, consumed: { id, by, people: approvals.map(({ person }) => person) } };
     }
     const earlier = confirmations.unsettled(grant.id)
-      .find((known) => known.digest === digest && known.summary === summary && isCurrent(known));
-    if (earlier?.status === "declined") return { kind: "declined", until: earlier.expiresAt };
-    const open = earlier ?? { id: randomId("confirm_"), expiresAt: Date.now() + WINDOW_MS };
+      .find((known) => known.digest === digest && known.summary === summary);
+    if (earlier?.state === "declined") return { kind: "declined", until: earlier.expiresAt, note: earlier.note };
+    const expiresAt = Math.round(
+      Math.min(Date.now() + this.subject.confirmMinutes * 60_000, grant.expiresAt ?? Infinity),
+    );
+    const open = earlier ?? { id: proposed ?? randomId("confirm_"), expiresAt };
     const link = await this.pages.link(`/confirm/${open.id}`);
     return { kind: "confirm", id: open.id, link, expiresAt: open.expiresAt, needsPasskey: false };
   }

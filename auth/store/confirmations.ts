@@ -1,103 +1,134 @@
-import type { Effect, Statement } from "../../db/database.ts";
-import type { Footprint } from "../changes/overlap.ts";
+import {
+  type Confirmation,
+  type Draft,
+  isHeld,
+  isOpen,
+  type Progress,
+  type RequestState,
+  type Result,
+} from "./request.ts";
 import type { State } from "./state.ts";
 
-/** Long enough to tell a late visitor what became of a link, and to outlast a decline made in its last second. */
-const REMEMBERED_MS = 3600_000;
-
-/** What a rehearsal found. It holds no stored values, so it can outlast the decision. */
-export interface Plan {
-  effect: Effect;
-  fingerprint: string;
-  /** The rehearsal's rows are the very ones that the commit will change, so they can be the copy. */
-  exact: boolean;
-  /** How long a copy will be kept, or null if there will be none. */
-  copyDays: number | null;
-  footprint: Footprint;
-  readsClock: boolean;
-  /** Whether the agent, which holds the link, may see the rows anyway. */
-  mayRead: boolean;
-  approvers?: string[];
-  approvals: number;
-}
-
-/** What the human is shown beside the rows. It can hold values, so it is erased when the request ends. */
-export interface Preview {
-  statements: Statement[];
-  reason?: string;
-  /** The summary of the change that this one reverses. */
-  undoes?: string;
-  /** Why no copy will be kept. */
-  irreversible?: string;
-  warnings: string[];
-  doubts: string[];
-}
-
-/** One destructive call that was put to the human. */
-export interface Confirmation {
-  id: string;
-  connection: string;
-  tool: string;
-  digest: string;
-  summary: string;
-  /** Equal for two calls with the same arguments. */
-  argumentsKey: string;
-  link: string;
-  /** A `Plan` and a `Preview` as JSON. */
-  plan: string | null;
-  preview: string | null;
-  /** The rehearsed rows while it is open, and the kept copy once it has run. */
-  copy: string | null;
-  /** The hosted service does not say when the human approves, so its confirmations wait until they are spent. */
-  status: "waiting" | "approved" | "spent" | "declined" | "withdrawn";
-  /** "executed" if it ran. Otherwise a sentence on why it did not, once that is known. */
-  outcome: string | null;
-  /** For a declined one, the end of its hold. */
-  expiresAt: number;
-}
+const DAY_MS = 86_400_000;
+/** How long the page of a request lasts: one that changed something, and any other. */
+const [RAN_DAYS, OTHER_DAYS] = [400, 30];
+/** A process that works on a request says so more often than this. */
+export const ALIVE_MS = 3000;
 
 type OneCall = Pick<Confirmation, "connection" | "digest">;
+type Ending = Partial<Pick<Confirmation, "outcome" | "note" | "endedBy" | "expiresAt">>;
 
-export function isCurrent({ expiresAt }: Confirmation): boolean {
-  return expiresAt > Date.now();
-}
+const OPEN = "status IN ('waiting', 'approved')";
 
-export function isOpen(confirmation: Confirmation): boolean {
-  return (confirmation.status === "waiting" || confirmation.status === "approved") && isCurrent(confirmation);
-}
+/** Time and the end of a grant close a request with nobody there to write that down. */
+const SELECT = `
+  SELECT c.*, CASE WHEN c.${OPEN} THEN CASE WHEN g.status <> 'granted' THEN 'withdrawn'
+      WHEN min(c.expiresAt, coalesce(g.expiresAt, c.expiresAt)) <= ?1 THEN 'expired' END END AS lapsed,
+    coalesce(g.expiresAt <= min(?1, c.expiresAt), 0) AS withGrant
+  FROM confirmations AS c JOIN grants AS g ON g.id = c.connection`;
 
-export function planOf({ plan }: Confirmation): Plan | undefined {
-  return plan === null ? undefined : JSON.parse(plan);
+type Stored =
+  & Omit<Confirmation, "plan" | "preview" | "result" | "progress">
+  & Record<"plan" | "preview" | "result" | "progress", string | null>
+  & {
+    status: RequestState;
+    lapsed: RequestState | null;
+    withGrant: number;
+  };
+
+function read({ status, lapsed, withGrant, ...row }: Stored): Confirmation {
+  const parse = <T>(text: string | null): T | undefined => text === null ? undefined : JSON.parse(text);
+  const why = lapsed === "withdrawn"
+    ? "The agent's access was revoked."
+    : lapsed && withGrant
+    ? "The agent's access ended."
+    : null;
+  return {
+    ...row,
+    ...{ plan: parse(row.plan), preview: parse(row.preview), result: parse(row.result), progress: parse(row.progress) },
+    ...{
+      unattended: !!row.unattended,
+      delivered: !!row.delivered,
+      state: lapsed ?? status,
+      outcome: why ?? row.outcome,
+    },
+  };
 }
 
 export class Confirmations {
   constructor(private readonly state: State) {}
 
   /** Returns false, and leaves it as it is, if it is known already. */
-  add(confirmation: Omit<Confirmation, "status" | "outcome">): boolean {
-    return this.state.insert("confirmations", { ...confirmation, aimKey: "", status: "waiting" });
+  add(
+    draft: Draft,
+    id: string,
+    link: string,
+    expiresAt: number,
+    status: "waiting" | "rehearsing" = "waiting",
+  ): boolean {
+    const { connection, tool, digest, summary, argumentsKey, copy } = draft;
+    const [plan, preview] = [draft.plan, draft.preview].map((value) => value ? JSON.stringify(value) : null);
+    this.forgetRehearsal(id);
+    return this.state.insert("confirmations", {
+      ...{ id, connection, tool, digest, summary, argumentsKey, copy, link, expiresAt, status },
+      ...{ plan: plan!, preview: preview!, aimKey: "", createdAt: Date.now(), aliveUntil: Date.now() + ALIVE_MS },
+    });
   }
 
-  byId(id: string): Confirmation | undefined {
-    return this.state.get("SELECT * FROM confirmations WHERE id = ?", id);
+  forgetRehearsal(id: string): void {
+    this.state.run("DELETE FROM confirmations WHERE id = ? AND status = 'rehearsing'", id);
   }
 
-  /** Those of one connection that are still open or declined, newest first. Some may have expired. */
-  unsettled(connection: string): Confirmation[] {
-    return this.state.all(
-      `SELECT * FROM confirmations WHERE connection = ? AND expiresAt > ? AND status NOT IN ('spent', 'withdrawn')
-       ORDER BY rowid DESC`,
+  byId(id: string | undefined): Confirmation | undefined {
+    return this.#select("c.id = ?2", id ?? "")[0];
+  }
+
+  /** The request whose change has this copy. */
+  byCopy(copy: string): Confirmation | undefined {
+    return this.#select("c.copy = ?2 ORDER BY c.rowid DESC", copy)[0];
+  }
+
+  /** Newest first. */
+  ofGrant(connection: string, offset: number, limit: number): Confirmation[] {
+    return this.#select(
+      "c.connection = ?2 ORDER BY c.rowid DESC LIMIT ?3 OFFSET ?4",
       connection,
-      Date.now() - REMEMBERED_MS,
+      BigInt(limit),
+      BigInt(offset),
     );
   }
 
-  /** Those of live grants that wait for the human or for the agent, newest first. */
+  /** Those of one grant that are open, or declined and still held, newest first. */
+  unsettled(connection: string): Confirmation[] {
+    return this.#select(
+      `c.connection = ?2 AND c.expiresAt > ?1 AND (c.${OPEN} OR c.status = 'declined') ORDER BY c.rowid DESC`,
+      connection,
+    )
+      .filter((request) => isOpen(request) || isHeld(request));
+  }
+
+  /** The latest of one grant's with these arguments that is running, or whose result the agent has yet to hear. */
+  unanswered(connection: string, argumentsKey: string): Confirmation | undefined {
+    return this.#select(
+      `c.connection = ?2 AND c.argumentsKey = ?3
+        AND (c.status = 'running' OR (c.unattended AND c.result NOTNULL AND NOT c.delivered)) ORDER BY c.rowid DESC LIMIT 1`,
+      connection,
+      argumentsKey,
+    )[0];
+  }
+
+  /** Those that wait for the human or for the agent, newest first. */
   open(): Confirmation[] {
-    return this.state.all(
-      `SELECT c.* FROM confirmations AS c JOIN grants AS g ON g.id = c.connection
-       WHERE c.status IN ('waiting', 'approved') AND c.expiresAt > ? AND g.status = 'granted' ORDER BY c.rowid DESC`,
-      Date.now(),
+    return this.#select(`c.${OPEN} AND c.expiresAt > ?1 ORDER BY c.rowid DESC`).filter(isOpen);
+  }
+
+  /** Those of one source that a process is working on, was working on when it died, or should start on. */
+  active({ database, source }: { database: string; source: string }): Confirmation[] {
+    return this.#select(
+      `c.status IN ('rehearsing', 'running', 'approved') AND g.database = ?2 AND g.source = ?3
+        AND (c.status <> 'approved' OR (c.unattended AND c.expiresAt > ?1)) ORDER BY c.rowid`,
+      database,
+      source,
     );
   }
 
@@ -105,52 +136,126 @@ export class Confirmations {
     return this.state.all("SELECT person, passkey FROM approvals WHERE confirmation = ? ORDER BY rowid", id);
   }
 
-  /** Call this in a transaction. Returns false if it is no longer waiting, or if this person has approved already. */
-  approve(id: string, person: string, passkey: string): boolean {
+  /**
+   * Call this in a transaction. With `run`, the server commits it by itself once it has all its approvals. Returns
+   * false if it is no longer waiting, or if this person has approved already.
+   */
+  approve(id: string, person: string, passkey: string, run: boolean): boolean {
     const known = this.byId(id);
-    if (known?.status !== "waiting" || !isCurrent(known)) return false;
-    if (!this.state.insert("approvals", { confirmation: id, person, passkey })) return false;
-    if (this.approvalsOf(id).length >= planOf(known)!.approvals) {
-      this.state.run("UPDATE confirmations SET status = 'approved' WHERE id = ?", id);
+    if (known?.state !== "waiting" || !this.state.insert("approvals", { confirmation: id, person, passkey })) {
+      return false;
     }
+    const status = this.approvalsOf(id).length >= known.plan!.approvals ? "approved" : "waiting";
+    this.state.run(
+      "UPDATE confirmations SET status = ?, unattended = max(unattended, ?) WHERE id = ?",
+      status,
+      Number(run),
+      id,
+    );
     return true;
   }
 
-  /** One conditional UPDATE, so that of any number of processes only one spends an approval. */
+  /** One conditional UPDATE, so that of any number of processes only one uses an approval. */
   spend({ id, connection, digest, summary }: OneCall & Pick<Confirmation, "id" | "summary">): boolean {
     return this.state.run(
-      `UPDATE confirmations SET status = 'spent', preview = NULL WHERE id = ? AND status = 'approved' AND expiresAt > ?
-       AND connection = ? AND digest = ? AND summary = ?`,
-      ...[id, Date.now(), connection, digest, summary],
+      `UPDATE confirmations SET status = 'running', aliveUntil = ?1 + ${ALIVE_MS}
+       WHERE id = ?2 AND status = 'approved' AND expiresAt > ?1 AND connection = ?3 AND digest = ?4 AND summary = ?5`,
+      ...[Date.now(), id, connection, digest, summary],
     ) === 1;
   }
 
-  /** Closes every open confirmation of one call. Returns false if there was none. */
-  settle(
-    { connection, digest }: OneCall,
-    status: "spent" | "declined" | "withdrawn",
-    { heldUntil = null, outcome = null }: { heldUntil?: number | null; outcome?: string | null } = {},
-  ): boolean {
-    const open = "connection = ? AND digest = ? AND status IN ('waiting', 'approved')";
+  /** For one that the authority has spent. The hosted service may have made several links for one call. */
+  start(id: string, { connection, digest }: OneCall): void {
+    this.state.run(
+      `UPDATE confirmations SET status = iif(id = ?1, 'running', 'withdrawn'), aliveUntil = ?2,
+         outcome = iif(id = ?1, NULL, 'The same change was confirmed on another link.'), copy = iif(id = ?1, copy, NULL)
+       WHERE connection = ?3 AND digest = ?4 AND ${OPEN}`,
+      ...[id, Date.now() + ALIVE_MS, connection, digest],
+    );
+  }
+
+  /** Says that this process is still at it. Returns who has asked it to stop, if anyone has. */
+  keepAlive(id: string, progress: Progress | undefined, unattended: boolean): string | undefined {
+    return this.state.quickTransaction(() =>
+      this.state.get<{ endedBy: string | null }>(
+        `UPDATE confirmations SET aliveUntil = ?, progress = ?, unattended = max(unattended, ?)
+         WHERE id = ? AND status IN ('rehearsing', 'running') RETURNING endedBy`,
+        ...[Date.now() + ALIVE_MS, progress ? JSON.stringify(progress) : null, Number(unattended), id],
+      )?.endedBy ?? undefined
+    );
+  }
+
+  /** Returns false if it is not running. */
+  askToStop(id: string, by: string): boolean {
+    return this.state.run(
+      "UPDATE confirmations SET endedBy = ? WHERE id = ? AND status = 'running' AND endedBy ISNULL",
+      by,
+      id,
+    ) === 1;
+  }
+
+  /** Closes every open request of one call. Returns false if there was none. */
+  settle({ connection, digest }: OneCall, status: "declined" | "withdrawn", ending: Ending = {}): boolean {
+    const { outcome = null, note = null, endedBy = null, expiresAt = null } = ending;
+    const open = `connection = ? AND digest = ? AND ${OPEN}`;
     return this.state.quickTransaction(() => {
-      // A call that is about to run still needs its rehearsed rows.
-      const rows =
-        `DELETE FROM copies WHERE status = 'proposed' AND id IN (SELECT copy FROM confirmations WHERE ${open})`;
-      if (status !== "spent") this.state.run(rows, connection, digest);
+      // The rows of a declined one are needed until their marks have been taken.
+      const copies =
+        `UPDATE copies SET expiresAt = ? WHERE status = 'proposed' AND id IN (SELECT copy FROM confirmations WHERE ${open})`;
+      this.state.run(copies, expiresAt ?? 0, connection, digest);
       return this.state.run(
-        `UPDATE confirmations SET status = ?, expiresAt = coalesce(?, expiresAt), outcome = ?, preview = NULL WHERE ${open}`,
-        ...[status, heldUntil, outcome, connection, digest],
+        `UPDATE confirmations SET status = ?, expiresAt = coalesce(?, expiresAt), outcome = ?, note = ?, endedBy = ?,
+           endedAt = ?, preview = NULL WHERE ${open}`,
+        ...[status, expiresAt, outcome, note, endedBy, Date.now(), connection, digest],
       ) > 0;
     });
   }
 
-  /** Says what became of one that was spent. */
-  conclude(id: string, outcome: string, copy: string | null): void {
-    this.state.run("UPDATE confirmations SET outcome = ?, copy = ? WHERE id = ?", outcome, copy, id);
+  /** Says what became of one that was started. */
+  conclude(id: string, status: "done" | "stopped" | "failed", outcome: string | null, result?: Result): void {
+    this.state.run(
+      `UPDATE confirmations SET status = ?1, outcome = ?2, result = ?3, copy = ?4, endedAt = ?5, progress = NULL,
+         endedBy = iif(?1 = 'stopped', endedBy, NULL), preview = iif(?4 ISNULL, NULL, json_remove(preview, '$.seed')) WHERE id = ?6`,
+      ...[status, outcome, result ? JSON.stringify(result) : null, result?.undo_id ?? null, Date.now(), id],
+    );
   }
 
+  markDelivered(id: string): void {
+    this.state.run("UPDATE confirmations SET delivered = 1 WHERE id = ?", id);
+  }
+
+  markUndone(copy: string): void {
+    this.state.run("UPDATE confirmations SET status = 'undone' WHERE copy = ? AND status IN ('done', 'stopped')", copy);
+  }
+
+  /** The hashes by which a declined request's rows are known once the rows themselves are erased. */
+  marksOf(id: string): Uint8Array | undefined {
+    return this.state.get<{ marks: Uint8Array }>("SELECT marks FROM declined_rows WHERE confirmation = ?", id)?.marks;
+  }
+
+  keepMarks(id: string, marks: Uint8Array): void {
+    this.state.insert("declined_rows", { confirmation: id, marks });
+  }
+
+  /** Call this after the copies have been swept. */
   sweep(): void {
-    this.state.run("UPDATE confirmations SET preview = NULL WHERE expiresAt < ? AND preview NOTNULL", Date.now());
-    this.state.run("DELETE FROM confirmations WHERE expiresAt < ?", Date.now() - 24 * REMEMBERED_MS);
+    const now = Date.now();
+    this.state.run(
+      `UPDATE confirmations SET preview = NULL WHERE preview NOTNULL AND status <> 'running'
+         AND NOT EXISTS (SELECT 1 FROM copies WHERE id = confirmations.copy)`,
+    );
+    this.state.run(
+      "DELETE FROM declined_rows WHERE (SELECT expiresAt FROM confirmations WHERE id = confirmation) < ?",
+      now,
+    );
+    this.state.run(
+      `DELETE FROM confirmations WHERE expiresAt < ? - iif(status IN ('done', 'undone', 'stopped'), ${RAN_DAYS}, ${OTHER_DAYS}) * ${DAY_MS}
+         AND preview ISNULL`,
+      now,
+    );
+  }
+
+  #select(condition: string, ...params: (string | bigint)[]): Confirmation[] {
+    return this.state.all<Stored>(`${SELECT} WHERE ${condition}`, Date.now(), ...params).map(read);
   }
 }

@@ -1,12 +1,19 @@
-import { type KeptCopy, type Manifest, readHeader, readRows, type RowChange } from "../../db/database.ts";
+import {
+  type KeptCopy,
+  type Manifest,
+  type PartKind,
+  readManifest,
+  readRows,
+  type Recorded,
+  type RowChange,
+} from "../../db/database.ts";
 import type { AuditLog } from "../audit/log.ts";
-import { randomId } from "../digest.ts";
 import type { State } from "./state.ts";
 
-/** Parts wait in memory up to this length, so that a small change and its record are one write to disk. */
-const BUFFER_LENGTH = 2_000_000;
 const DAY_MS = 86_400_000;
-const KEPT = "status IN ('unknown', 'kept', 'restored') AND expiresAt > ?";
+/** Erasing overwrites, so a large copy goes a few parts at a time, with calls in between. */
+const PARTS_ERASED_AT_ONCE = 20;
+export const KEPT = "status IN ('unknown', 'kept', 'restored') AND expiresAt > ?";
 
 /** The rows of one change, before and after. */
 export interface Copy {
@@ -18,82 +25,32 @@ export interface Copy {
   tool: string | null;
   summary: string;
   /**
-   * "proposed" while it is a rehearsal under review. "unknown" from the intent until the commit is seen, and so for
-   * good after a crash between the two.
+   * "proposed" while it is a rehearsal under review. "unknown" from the intent until the commit is seen, or until
+   * a look at the database has settled it after a crash.
    */
   status: "writing" | "proposed" | "unknown" | "kept" | "restored";
+  /** The copy of the change that this one reverses. */
+  undoes: string | null;
   manifest: string;
   createdAt: number;
   expiresAt: number;
 }
 
-export type Origin = Pick<Copy, "database" | "source" | "agent" | "connection" | "tool">;
-
-/** Takes the parts of a change as they come. */
-export class CopyWriter {
-  readonly id = randomId("undo_", 6);
-  #parts: string[] = [];
-  #buffered = 0;
-  #length = 0;
-
-  /** Parts past `maxLength` are dropped, and the copy is then not `whole`. */
-  constructor(private readonly state: State, private readonly origin: Origin, private readonly maxLength: number) {}
-
-  get whole(): boolean {
-    return this.#length <= this.maxLength;
-  }
-
-  readonly keep = (part: string): void => {
-    this.#length += part.length;
-    if (!this.whole) return;
-    this.#parts.push(part);
-    if ((this.#buffered += part.length) > BUFFER_LENGTH) this.#flush();
-  };
-
-  /** Makes it a proposed copy, which `Copies.promote` turns into a kept one. */
-  finish(manifest: Manifest, expiresAt: number): void {
-    this.state.quickTransaction(() => {
-      this.#flush();
-      const sql = "UPDATE copies SET status = 'proposed', manifest = ?, expiresAt = ? WHERE id = ?";
-      this.state.run(sql, JSON.stringify(manifest), expiresAt, this.id);
-    });
-  }
-
-  discard(): void {
-    if (this.#started) this.state.run("DELETE FROM copies WHERE id = ? AND status IN ('writing', 'proposed')", this.id);
-  }
-
-  #started = false;
-
-  /** After a purge in the meantime the foreign key fails, so a copy is never kept with parts missing. */
-  #flush(): void {
-    const { id, origin, state } = this;
-    state.quickTransaction(() => {
-      const [createdAt, expiresAt] = [Date.now(), Date.now() + DAY_MS];
-      if (!this.#started) {
-        state.insert("copies", { id, ...origin, summary: "", status: "writing", createdAt, expiresAt });
-      }
-      for (const part of this.#parts) {
-        const { table: layout, kind, count } = readHeader(part);
-        state.insert("copy_parts", { copy: id, part, layout, kind, count });
-      }
-    });
-    [this.#parts, this.#buffered, this.#started] = [[], 0, true];
-  }
+/** One transaction of a change in batches. */
+export interface Batch extends KeptCopy {
+  number: number;
 }
 
 export class Copies {
   constructor(private readonly state: State, private readonly audit: AuditLog) {}
 
-  write(origin: Origin, maxLength: number = Infinity): CopyWriter {
-    return new CopyWriter(this.state, origin, maxLength);
-  }
-
   /** Call this with the intent of the change. */
-  promote(id: string, summary: string, days: number): void {
-    const sql =
-      "UPDATE copies SET status = 'unknown', summary = ?, createdAt = ?, expiresAt = ? WHERE id = ? AND status = 'proposed'";
-    if (this.state.run(sql, summary, Date.now(), Math.round(Date.now() + days * DAY_MS), id) === 1) return;
+  promote(id: string, summary: string, days: number, undoes: string | undefined): void {
+    const sql = `UPDATE copies SET status = 'unknown', summary = ?, createdAt = ?, expiresAt = ?, undoes = ?
+      WHERE id = ? AND status = 'proposed'`;
+    if (this.state.run(sql, summary, Date.now(), Math.round(Date.now() + days * DAY_MS), undoes ?? null, id) === 1) {
+      return;
+    }
     throw new Error("the copy was purged while it was being written");
   }
 
@@ -102,18 +59,35 @@ export class Copies {
     this.state.run("UPDATE copies SET expiresAt = max(expiresAt, ?) WHERE id = ? AND status = 'proposed'", time, id);
   }
 
+  describe(id: string, manifest: Manifest): void {
+    this.state.run("UPDATE copies SET manifest = ? WHERE id = ?", JSON.stringify(manifest), id);
+  }
+
   mark(id: string, status: "kept" | "restored"): void {
     this.state.run("UPDATE copies SET status = ? WHERE id = ?", status, id);
   }
 
+  /** It is gone for every reader at once. If this process ends before all of it is erased, a sweep does the rest. */
   discard(id: string): void {
-    this.state.run("DELETE FROM copies WHERE id = ?", id);
+    const { state } = this;
+    const some = `SELECT rowid FROM copy_parts WHERE copy = ? LIMIT ${PARTS_ERASED_AT_ONCE}`;
+    const isGone = state.quickTransaction(() => {
+      state.run("UPDATE copies SET expiresAt = 0 WHERE id = ?", id);
+      return state.run(`DELETE FROM copy_parts WHERE rowid IN (${some})`, id) < PARTS_ERASED_AT_ONCE &&
+        state.run("DELETE FROM copies WHERE id = ?", id) >= 0;
+    });
+    if (!isGone) Deno.unrefTimer(setTimeout(() => Promise.try(() => this.discard(id)).catch(() => {}), 5));
+  }
+
+  /** The copy of the change that undid this one. */
+  undoOf(id: string): Omit<Copy, "manifest"> | undefined {
+    return this.state.get(`SELECT * FROM copies WHERE ${KEPT} AND undoes = ? ORDER BY createdAt DESC`, Date.now(), id);
   }
 
   /** The copies of changes that ran, newest first, of one source or of all. */
   list(of?: Pick<Copy, "database" | "source">, offset: number = 0, limit: number = -1): Omit<Copy, "manifest">[] {
     return this.state.all(
-      `SELECT id, database, source, agent, connection, tool, summary, status, createdAt, expiresAt FROM copies
+      `SELECT id, database, source, agent, connection, tool, summary, status, undoes, createdAt, expiresAt FROM copies
        WHERE ${KEPT} AND database = coalesce(?, database) AND source = coalesce(?, source)
        ORDER BY createdAt DESC, rowid DESC LIMIT ? OFFSET ?`,
       ...[Date.now(), of?.database ?? null, of?.source ?? null, BigInt(limit), BigInt(offset)],
@@ -134,38 +108,42 @@ export class Copies {
     );
   }
 
-  /** Reading a part throws if the copy has been purged, so an undo never goes ahead with some of its rows. */
   contentOf({ id, manifest }: Copy): KeptCopy {
-    const { state } = this;
-    return {
-      manifest,
-      *parts(): Generator<string> {
-        for (
-          const { rowid } of state.all<{ rowid: number }>(
-            "SELECT rowid FROM copy_parts WHERE copy = ? ORDER BY rowid",
-            id,
-          )
-        ) {
-          const found = state.get<{ part: string }>(
-            "SELECT part FROM copy_parts WHERE rowid = ? AND copy = ?",
-            rowid,
-            id,
-          );
-          if (!found) throw new Error("the copy was purged while it was being read");
-          yield found.part;
-        }
-      },
-    };
+    return { manifest, parts: () => this.#parts(id, "SELECT rowid FROM copy_parts WHERE copy = ? ORDER BY rowid") };
+  }
+
+  /** In the order in which they ran, without those that have been undone. A change in one transaction has none. */
+  batchesOf(id: string): Batch[] {
+    const parts = "SELECT rowid FROM copy_parts WHERE copy = ? AND batch = ? AND kind <> 'skipped' ORDER BY rowid";
+    return this.state.all<{ number: number; manifest: string }>(
+      "SELECT batch AS number, manifest FROM copy_batches WHERE copy = ? AND NOT undone ORDER BY batch",
+      id,
+    ).map((batch) => ({ ...batch, parts: () => this.#parts(id, parts, batch.number) }));
+  }
+
+  markBatchUndone(id: string, batch: number): void {
+    this.state.run("UPDATE copy_batches SET undone = 1 WHERE copy = ? AND batch = ?", id, batch);
+  }
+
+  /** Returns nothing if the rows have been erased. */
+  recorded(id: string | null): Recorded | undefined {
+    const copy = this.byId(id);
+    return copy && { manifest: readManifest(copy.manifest), rows: (...where) => this.rows(copy.id, ...where) };
   }
 
   /** Some of one table's rows of one kind, reading only the parts that hold them. */
-  *rows(id: string, layout: number, kind: string, offset: number = 0, limit: number = Infinity): Generator<RowChange> {
+  *rows(
+    id: string,
+    layout: number,
+    kind: PartKind,
+    offset: number = 0,
+    limit: number = Infinity,
+  ): Generator<RowChange> {
     const sql = "SELECT rowid, count FROM copy_parts WHERE copy = ? AND layout = ? AND kind = ? ORDER BY rowid";
     let start = 0;
     for (const { rowid, count } of this.state.all<{ rowid: number; count: number }>(sql, id, layout, kind)) {
       if (start + count > offset && start < offset + limit) {
-        const { part } = this.state.get<{ part: string }>("SELECT part FROM copy_parts WHERE rowid = ?", rowid)!;
-        yield* readRows(part).slice(Math.max(0, offset - start), offset + limit - start);
+        yield* readRows(this.#part(id, rowid)).slice(Math.max(0, offset - start), offset + limit - start);
       }
       start += count;
     }
@@ -190,6 +168,7 @@ export class Copies {
           WHERE status IN ('waiting', 'approved')`,
         );
       }
+      this.state.run("UPDATE confirmations SET preview = NULL WHERE copy = coalesce(?, copy)", id ?? null);
       return this.state.run("DELETE FROM copies WHERE id = coalesce(?, id)", id ?? null);
     });
     this.state.scrub();
@@ -198,7 +177,27 @@ export class Copies {
 
   /** Erases what has expired, and what a crash left half written. */
   sweep(): void {
-    const sql = "DELETE FROM copies WHERE expiresAt <= ?1 OR (status = 'writing' AND createdAt < ?1 - 7200000)";
-    if (this.state.run(sql, Date.now()) > 0) this.state.scrub();
+    const sql = "SELECT id FROM copies WHERE expiresAt <= ?1 OR (status = 'writing' AND createdAt < ?1 - 7200000)";
+    const doomed = this.state.all<{ id: string }>(sql, Date.now());
+    if (doomed.length === 0) return;
+    this.state.quickTransaction(() => doomed.forEach(({ id }) => this.discard(id)));
+    this.state.scrub();
+  }
+
+  *#parts(id: string, sql: string, ...more: number[]): Generator<string> {
+    const all = this.state.all<{ rowid: number }>(sql, id, ...more);
+    if (!this.byId(id)) throw new Error("the copy was purged before it could be read");
+    for (const { rowid } of all) yield this.#part(id, rowid);
+  }
+
+  /** Throws if the copy has been purged, so that nothing goes ahead with only some of its rows. */
+  #part(id: string, rowid: number): string {
+    const found = this.state.get<{ part: string }>(
+      "SELECT part FROM copy_parts WHERE rowid = ? AND copy = ?",
+      rowid,
+      id,
+    );
+    if (found) return found.part;
+    throw new Error("the copy was purged while it was being read");
   }
 }

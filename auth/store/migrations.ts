@@ -66,4 +66,47 @@ export const MIGRATIONS = [
   CREATE INDEX oauth_secrets_by_grant ON oauth_secrets (grantId);
   CREATE INDEX oauth_secrets_by_expiry ON oauth_secrets (expiresAt);
 `,
+  `
+  ALTER TABLE confirmations ADD createdAt INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE confirmations ADD unattended INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE confirmations ADD note TEXT;
+  ALTER TABLE confirmations ADD endedBy TEXT;
+  ALTER TABLE confirmations ADD endedAt INTEGER;
+  ALTER TABLE confirmations ADD progress TEXT;
+  ALTER TABLE confirmations ADD aliveUntil INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE confirmations ADD result TEXT;
+  ALTER TABLE confirmations ADD delivered INTEGER NOT NULL DEFAULT 0;
+  CREATE TABLE declined_rows (
+    confirmation TEXT PRIMARY KEY REFERENCES confirmations ON DELETE CASCADE, marks BLOB NOT NULL
+  ) STRICT;
+  UPDATE confirmations SET createdAt = expiresAt - 900000;
+  UPDATE confirmations SET status = 'withdrawn', preview = NULL, outcome = 'The server was upgraded.'
+    WHERE status IN ('waiting', 'approved');
+  UPDATE confirmations SET status = iif(outcome = 'executed', 'done', iif(outcome ISNULL, 'stopped', 'failed')),
+    outcome = iif(outcome ISNULL, 'It is not known whether it ran.', nullif(outcome, 'executed')) WHERE status = 'spent';
+  UPDATE confirmations SET status = 'undone' WHERE status = 'done' AND copy IN (SELECT id FROM copies WHERE status = 'restored');
+  CREATE INDEX confirmations_by_status ON confirmations (status);
+  CREATE INDEX confirmations_by_copy ON confirmations (copy);
+
+  ALTER TABLE copies ADD undoes TEXT;
+  ALTER TABLE copies ADD indexed INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE copy_parts ADD batch INTEGER;
+  CREATE INDEX copies_by_time ON copies (createdAt);
+  CREATE INDEX copies_by_expiry ON copies (expiresAt);
+  CREATE INDEX copies_by_undoes ON copies (undoes) WHERE undoes NOTNULL;
+  CREATE INDEX copies_not_indexed ON copies (createdAt) WHERE NOT indexed;
+  CREATE INDEX copy_parts_by_batch ON copy_parts (copy, batch) WHERE batch NOTNULL;
+  CREATE TABLE copy_batches (
+    copy TEXT NOT NULL REFERENCES copies ON DELETE CASCADE, batch INTEGER NOT NULL, manifest TEXT NOT NULL,
+    undone INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (copy, batch)
+  ) STRICT;
+  CREATE TABLE changed_rows (
+    mark TEXT NOT NULL, copy TEXT NOT NULL REFERENCES copies ON DELETE CASCADE, PRIMARY KEY (mark, copy)
+  ) STRICT, WITHOUT ROWID;
+  CREATE INDEX changed_rows_by_copy ON changed_rows (copy);
+  CREATE TABLE open_commits (
+    intent INTEGER PRIMARY KEY, database TEXT NOT NULL, source TEXT NOT NULL, copy TEXT, keeps INTEGER NOT NULL,
+    undoes TEXT, confirmation TEXT, aliveUntil INTEGER NOT NULL, batch INTEGER, undoesBatch INTEGER
+  ) STRICT;
+`,
 ];

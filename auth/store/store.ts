@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { AuditLog } from "../audit/log.ts";
+import { Commits } from "./commits.ts";
 import { Confirmations } from "./confirmations.ts";
 import { Copies } from "./copies.ts";
 import { Enrolments } from "./enrolments.ts";
@@ -8,6 +9,7 @@ import { Grants } from "./grants.ts";
 import { OAuthClients } from "./oauth_clients.ts";
 import { OAuthSecrets } from "./oauth_secrets.ts";
 import { Passkeys } from "./passkeys.ts";
+import { RowHistory } from "./row_history.ts";
 import { isStateError, State } from "./state.ts";
 
 /** Everything in the state file, by subject. */
@@ -17,6 +19,8 @@ export class Store implements Disposable {
   readonly grants: Grants;
   readonly confirmations: Confirmations;
   readonly copies: Copies;
+  readonly history: RowHistory;
+  readonly commits: Commits;
   readonly passkeys: Passkeys;
   readonly enrolments: Enrolments;
   readonly oauthClients: OAuthClients;
@@ -28,6 +32,8 @@ export class Store implements Disposable {
     this.grants = new Grants(this.state, this.audit);
     this.confirmations = new Confirmations(this.state);
     this.copies = new Copies(this.state, this.audit);
+    this.history = new RowHistory(this.state, this.copies);
+    this.commits = new Commits(this.state, this.audit, this.copies, this.confirmations, this.history);
     this.passkeys = new Passkeys(this.state, this.audit, this.grants);
     this.enrolments = new Enrolments(this.state);
     this.oauthClients = new OAuthClients(this.state);
@@ -53,8 +59,8 @@ export class Store implements Disposable {
   /** Erases stored values whose time is up. */
   sweep(): void {
     this.tidy(() => {
-      this.confirmations.sweep();
       this.copies.sweep();
+      this.confirmations.sweep();
       this.oauthSecrets.sweep();
     });
   }

@@ -1,8 +1,8 @@
 /** A changed set of rows is a manifest and any number of parts. Users store these, so the format has a version. */
 import { Rejection } from "../rejection.ts";
-import type { Cell, RowKind } from "./parts.ts";
+import { type Cell, type PartKind, readHeader, readRows, type RowChange, type RowKind } from "./parts.ts";
 
-export const KEPT_VERSION = 2;
+export const KEPT_VERSION = 3;
 
 export type { RowKind };
 export type TableEffect = { table: string } & Record<RowKind, number>;
@@ -32,8 +32,18 @@ export interface ColumnLayout extends Named {
   /** The engine's own id for the row, which no column shows. */
   implicit?: boolean;
   hidden?: boolean;
-  /** The kinds of row in which its value is computed when the change runs. */
+  /** A label for the page: the kinds of row in which its value is computed when the change runs. */
   computed?: RowKind[];
+  /** Set if its new values differ from one run to the next on the same data, to those of them that do not. */
+  repeats?: Cell[];
+  /** By the catalog, it is a generated key or its default calls a function. */
+  hasDefault?: boolean;
+  /** Triggers write it, and the statements do not. */
+  byTrigger?: boolean;
+  /** The table that its foreign key points at. */
+  references?: string;
+  /** How many updated rows it changes in, how many of those it is emptied in, and the numbers of the first few. */
+  changes?: { count: number; emptied: number; rows: number[] };
 }
 
 /** How to read one table's parts. Every row has one cell for each of `columns`, before and after alike. */
@@ -41,6 +51,8 @@ export interface Layout extends Named {
   columns: ColumnLayout[];
   /** The positions of the columns that tell rows apart. */
   key: number[];
+  /** False if the table has no key, so that `key` is all of its columns and rows can be alike. */
+  keyed?: boolean;
   /** Whether a statement names the table, as opposed to a cascade or trigger. */
   direct?: boolean;
   /** The definition that the change left, which an undo expects to find. */
@@ -59,9 +71,29 @@ export interface SchemaChange extends Named {
   hidden?: boolean;
 }
 
+/** What one run of a change drew on that the next run will find different. */
+export interface Run {
+  /** By the database's clock, in milliseconds. */
+  start: number;
+  end: number;
+  /** Whether the SQL, a default or a trigger seems to read the clock. */
+  readsClock: boolean;
+  /** Whether it took numbers from the seeded generator. */
+  usesSeed: boolean;
+  /** On PostgreSQL, the numbers of the transaction, then of the session, which audit triggers like to log. */
+  ids?: string[];
+  /** On PostgreSQL, where each sequence that it drew from stood afterwards. */
+  sequences?: Record<string, string | null>;
+}
+
 export interface Manifest {
   version: number;
-  tables: (Layout & Record<RowKind, number>)[];
+  /** Since format 3. */
+  run?: Run;
+  /** Set if it ran in several transactions, to their number. Each has a manifest of its own. */
+  batches?: number;
+  /** `skipped` counts the rows that batches left out. */
+  tables: (Layout & Record<RowKind, number> & { skipped?: number })[];
   schema: SchemaChange[];
   /** Whatever else this engine's undo needs. */
   engine: unknown;
@@ -69,6 +101,10 @@ export interface Manifest {
 
 export function nameOf({ before, after }: Named): string {
   return (after ?? before)!;
+}
+
+export function sizeOf({ deleted, updated, inserted }: Record<RowKind, number>): number {
+  return deleted + updated + inserted;
 }
 
 export function reversed<T extends Named>(named: T): T {
@@ -80,4 +116,20 @@ export function readManifest(text: string): Manifest {
   const manifest: Manifest = JSON.parse(text);
   if (manifest.version <= KEPT_VERSION) return manifest;
   throw new Rejection("undo_conflict", "The copy was made by a newer release; upgrade to use it.");
+}
+
+/** A copy of the rows of one run, which can be read a table at a time. */
+export interface Recorded {
+  manifest: Manifest;
+  rows(layout: number, kind: PartKind, offset?: number, limit?: number): Iterable<RowChange>;
+}
+
+/** For parts that are held in memory. */
+export function recordedOf(manifest: Manifest, parts: string[]): Recorded {
+  return {
+    manifest,
+    rows: (layout, kind, offset = 0, limit = Infinity) =>
+      parts.values().filter((part) => readHeader(part).table === layout && readHeader(part).kind === kind)
+        .flatMap(readRows).drop(offset).take(limit),
+  };
 }

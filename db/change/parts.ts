@@ -5,6 +5,10 @@
  */
 
 export type RowKind = "deleted" | "updated" | "inserted";
+export const ROW_KINDS: RowKind[] = ["deleted", "updated", "inserted"];
+
+/** Beside the changed rows, a copy holds the rows that they pointed at, and those that a batch left out. */
+export type PartKind = RowKind | "parent" | "skipped";
 
 /**
  * One stored value as JSON text, which is never parsed into a number that could round it: `null`, a number, a string,
@@ -15,7 +19,7 @@ export type Cell = string;
 export interface PartHeader {
   /** The position of its layout in the manifest. */
   table: number;
-  kind: RowKind | "parent";
+  kind: PartKind;
   count: number;
 }
 
@@ -29,6 +33,11 @@ const CELL = /"[^"\\]*(?:\\.[^"\\]*)*"|\{[^}]*\}|[^,[\]]+/g;
 
 export function writePart(header: PartHeader, rows: string): string {
   return `${JSON.stringify(header).slice(0, -1)}${ROWS}${rows}]}`;
+}
+
+/** Rows as the text that `writePart` takes. */
+export function joinRows(rows: RowChange[]): string {
+  return rows.map(({ before = [], after = [] }) => `[${before.concat(after)}]`).join();
 }
 
 export function readHeader(part: string): PartHeader {
@@ -56,4 +65,14 @@ export function showCell(cell: Cell): string {
   if (!cell.startsWith("{")) return cell === "null" ? "NULL" : cell;
   const { blob, text, real } = JSON.parse(cell);
   return real ?? (blob === undefined ? `CAST(X'${text}' AS TEXT)` : `X'${blob}'`);
+}
+
+/** The text of a string, and any other cell as it is written. */
+export function plainText(cell: Cell): string {
+  return cell.startsWith('"') ? JSON.parse(cell) : cell;
+}
+
+/** Equal for two rows of a table that have, or had, the same key. */
+export function keyOf(key: number[], { before, after }: RowChange): string {
+  return key.map((i) => (before ?? after)![i]).join();
 }

@@ -2,14 +2,26 @@
 import { Buffer } from "node:buffer";
 import { createHash, hash } from "node:crypto";
 import type { Changed } from "../database.ts";
-import { Rejection } from "../rejection.ts";
-import { type Effect, KEPT_VERSION, type Layout, type Manifest, nameOf, type SchemaChange } from "./manifest.ts";
-import { type Cell, type PartHeader, readRows, writePart } from "./parts.ts";
+import {
+  type Effect,
+  KEPT_VERSION,
+  type Layout,
+  type Manifest,
+  nameOf,
+  type Run,
+  type SchemaChange,
+  sizeOf,
+} from "./manifest.ts";
+import { abridgeParents } from "./parents.ts";
+import { type PartHeader, readHeader, writePart } from "./parts.ts";
+import { tooLarge } from "./statements.ts";
+import { labelTimes } from "./variation.ts";
 
 /** Every row is put aside for the human to review, so there has to be a bound. */
 const MAX_BYTES = 1_000_000_000;
 
-export interface Findings extends Partial<Pick<Changed, "irreversible" | "warnings" | "doubts" | "readsClock">> {
+export interface Findings extends Partial<Pick<Changed, "irreversible" | "warnings" | "doubts">> {
+  run: Run;
   schema: SchemaChange[];
   uncounted: string[];
   broken: NonNullable<Effect["broken"]>;
@@ -23,9 +35,7 @@ const ifAny = <T>(items: T[]): T[] | undefined => items.length > 0 ? items : und
 function effectOf({ tables, schema }: Manifest, { uncounted, broken }: Findings): Effect {
   const gone = new Set(schema.filter(({ type, after }) => type === "table" && !after).map(({ before }) => before));
   return {
-    tables: tables.filter((table) =>
-      table.deleted + table.updated + table.inserted > 0 || (!table.after && gone.has(table.before))
-    )
+    tables: tables.filter((table) => sizeOf(table) > 0 || (!table.after && gone.has(table.before)))
       .map((table) => ({
         table: nameOf(table),
         deleted: table.deleted,
@@ -48,10 +58,11 @@ function effectOf({ tables, schema }: Manifest, { uncounted, broken }: Findings)
 
 export class Recorder {
   readonly tables: Manifest["tables"] = [];
+  /** The parts so far, if the engine has asked for them by setting this. */
+  parts?: string[];
   readonly #hash = createHash("sha256");
-  /** A computed key changes the order of the rows, so rows with computed cells are compared as a set. */
-  readonly #unordered: string[] = [];
-  #section = "";
+  /** The first part of each table's new rows, by which its times are labelled. */
+  readonly #samples = new Map<string, string>();
   #bytes = 0;
 
   constructor(readonly keep?: (part: string) => void) {}
@@ -64,40 +75,28 @@ export class Recorder {
   /** `rows` are separated by commas, and come in an order that the next run will repeat. */
   addRows(header: PartHeader, rows: string): void {
     const { table, kind, count } = header;
-    const part = writePart(header, rows);
-    if ((this.#bytes += Buffer.byteLength(rows)) > MAX_BYTES) {
-      throw new Rejection("not_permitted", "The changed rows come to over 1 GB, too much to review. Change fewer.");
-    }
-    this.keep?.(part);
-    if (kind === "parent") return;
     const layout = this.tables[table]!;
+    const part = writePart(header, kind === "parent" ? abridgeParents(layout, rows) : rows);
+    if ((this.#bytes += Buffer.byteLength(part)) > MAX_BYTES) throw tooLarge("Its rows come to over 1 GB");
+    this.keep?.(part);
+    this.parts?.push(part);
+    if (kind === "parent" || kind === "skipped") return;
     layout[kind] += count;
-    const section = `\n${JSON.stringify(nameOf(layout))} ${kind}\n`;
-    const computed = layout.columns.map((column) => column.computed?.includes(kind));
-    if (computed.includes(true)) {
-      const fixed = (cells: Cell[] = []): Cell[] => cells.filter((_, i) => !computed[i]);
-      for (const { before, after } of readRows(part)) {
-        this.#unordered.push(hash("sha256", `${section}${fixed(before)}\n${fixed(after)}`, "base64"));
-      }
-    } else this.#hash.update(section === this.#section ? "," : this.#section = section).update(rows);
+    this.#hash.update(`\n${nameOf(layout)} ${kind}\n`).update(rows);
+    if (kind !== "deleted") this.#samples.getOrInsert(`${table} ${kind}`, part);
+  }
+
+  get samples(): string[] {
+    return [...this.#samples.values()];
   }
 
   finish(findings: Findings): Changed {
-    const { schema, engine, basis, irreversible, warnings = [], doubts = [], readsClock = false } = findings;
-    const manifest = { version: KEPT_VERSION, tables: this.tables, schema, engine };
+    const { schema, engine, run, irreversible, warnings = [], doubts = [], uncounted, broken } = findings;
+    for (const part of this.samples) labelTimes(this.tables[readHeader(part).table]!, part, run);
+    const manifest = { version: KEPT_VERSION, run, tables: this.tables, schema, engine };
+    const basis = hash("sha256", JSON.stringify([findings.basis, uncounted, broken]), "hex");
+    const fingerprint = this.#hash.update(JSON.stringify([schema, basis])).digest("hex");
     const effect = effectOf(manifest, findings);
-    for (const row of this.#unordered.sort()) this.#hash.update(row);
-    const fingerprint = this.#hash.update(JSON.stringify([effect, schema, basis, irreversible, warnings, doubts]))
-      .digest("hex");
-    const exact = this.#unordered.length === 0;
-    return { effect, manifest, fingerprint, exact, bytes: this.#bytes, irreversible, warnings, doubts, readsClock };
+    return { effect, manifest, fingerprint, basis, bytes: this.#bytes, irreversible, warnings, doubts };
   }
-}
-
-export function expectFingerprint(changed: Changed, fingerprint: string): Changed {
-  if (changed.fingerprint === fingerprint) return changed;
-  throw new Rejection(
-    "rows_changed",
-    "The rows changed after the human confirmed, so nothing was done. Call again to ask anew.",
-  );
 }

@@ -1,7 +1,9 @@
 /** What the engines say alike about the statements of a change. */
 import type { Access, Insertion, Statement } from "../database.ts";
 import { Rejection } from "../rejection.ts";
-import { type Manifest, nameOf } from "./manifest.ts";
+
+/** SQL as tokens without spaces or comments. A name is folded and unquoted, and text keeps its quotes. */
+export type Words = string[];
 
 export const BEYOND_REACH = "This change would reach data that the owner keeps from agents. Ask the owner to make it.";
 
@@ -16,6 +18,11 @@ export function requireScope({ scopes }: Access, scope: string): void {
 /** The start of a refusal that is about one statement. A tool that takes no SQL has no positions to speak of. */
 export function positionOf(statements: Statement[], index: number): string {
   return statements[index]?.kind === "sql" ? `Statement ${index + 1} of ${statements.length}: ` : "";
+}
+
+export function tooLarge(cause: string): Rejection {
+  const next = "Send it as one UPDATE or DELETE in apply_changes with batch_rows, such as 5000, or change fewer rows.";
+  return new Rejection("not_permitted", `${cause}, too much for one transaction. Nothing was changed. ${next}`);
 }
 
 export function nothingChanged(statements: Statement[], skipped: string | undefined): Rejection {
@@ -45,7 +52,7 @@ export function checkLiterals(set: Record<string, unknown>, columns: { name: str
 }
 
 /** Returns the start of a refusal that is about one of the rows. */
-export function checkRows({ columns, rows }: Insertion): (index: number) => string {
+export function checkRowLengths({ columns, rows }: Insertion): (index: number) => string {
   const position = (index: number): string => rows.length > 1 ? `Row ${index + 1} of ${rows.length}: ` : "";
   const odd = rows.findIndex(({ length }) => length !== columns.length);
   if (odd === -1) return position;
@@ -61,17 +68,4 @@ export function explainRemoval(triggers: string[]): string {
     : "a trigger or rule";
   return `Inserting there makes ${cause} delete or replace rows, which db:write never does. ` +
     "Use apply_changes, which the human confirms.";
-}
-
-/** An undo needs the scopes of the change that it amounts to, and cannot reach what has been hidden since. */
-export function checkUndoAccess(
-  access: Access,
-  { tables, schema }: Manifest,
-  isHidden: (table: string) => boolean,
-): void {
-  for (const scope of ["db:read", "db:write", ...schema.length > 0 ? ["db:schema"] : []]) requireScope(access, scope);
-  const written = tables.filter((table) => table.deleted + table.updated + table.inserted > 0);
-  if ([...written, ...schema].some((item) => isHidden(nameOf(item)))) {
-    throw new Rejection("not_permitted", BEYOND_REACH);
-  }
 }

@@ -61,6 +61,10 @@ export interface Trigger {
   type: number;
   function: string;
   body: string;
+  /** Its function runs with its owner's privileges. */
+  isDefiner: boolean;
+  /** Its body is PL/pgSQL, and not the name of compiled code. */
+  isReadable: boolean;
 }
 
 export interface Table extends Relation {
@@ -102,7 +106,9 @@ const COLUMNS = `
     coalesce(nullif(t.typbasetype, 0), t.oid)::int8 AS "typeId", a.attgenerated <> '' AS generated,
     coalesce(pg_get_expr(d.adbin, d.adrelid), t.typdefault) AS expression, t.typcategory = 'N' AS numeric,
     CASE a.attidentity WHEN 'a' THEN 'always' WHEN 'd' THEN 'by default' END AS identity,
-    has_column_privilege(c.oid, a.attnum, 'SELECT') AS readable, (a.attmissingval::text::text[])[1] AS missing,
+    has_column_privilege(c.oid, a.attnum, 'SELECT') AS readable,
+    (coalesce(a.attmissingval::text, (SELECT max(p.attmissingval::text) FROM pg_partition_tree(c.oid) AS leaf
+      JOIN pg_attribute p ON p.attrelid = leaf.relid AND p.attname = a.attname WHERE leaf.isleaf))::text[])[1] AS missing,
     concat_ws(' ', quote_ident(a.attname), format_type(a.atttypid, a.atttypmod),
       'COLLATE ' || nullif(a.attcollation, t.typcollation)::regcollation,
       CASE WHEN a.attgenerated <> '' THEN format('GENERATED ALWAYS AS (%s)%s', pg_get_expr(d.adbin, d.adrelid),
@@ -112,7 +118,8 @@ const COLUMNS = `
   WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum`;
 
 const TRIGGERS = `
-  SELECT g.tgname AS name, pg_get_triggerdef(g.oid) AS sql, g.tgtype AS type, p.proname AS function, p.prosrc AS body
+  SELECT g.tgname AS name, pg_get_triggerdef(g.oid) AS sql, g.tgtype AS type, p.proname AS function, p.prosrc AS body,
+    p.prosecdef AS "isDefiner", p.prolang = (SELECT oid FROM pg_language WHERE lanname = 'plpgsql') AS "isReadable"
   FROM pg_trigger g JOIN pg_proc p ON p.oid = g.tgfoid
   WHERE g.tgrelid = ANY (c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)))
     AND NOT g.tgisinternal AND g.tgparentid = 0 AND g.tgenabled IN ('O', 'A') ORDER BY g.tgname, g.tgrelid`;

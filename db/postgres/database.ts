@@ -1,13 +1,15 @@
 /** The PostgreSQL engine: checks the role at the start, then runs each job on a connection of the pool. */
-import { expectFingerprint } from "../change/recorder.ts";
 import { requireScope } from "../change/statements.ts";
 import type * as Db from "../database.ts";
 import { Rejection } from "../rejection.ts";
+import { nextKeys } from "./change/batch.ts";
+import type { Purpose } from "./change/findings.ts";
+import { traceCopy } from "./undo/trace.ts";
 import { commit, LostCommit, settle } from "./change/commit.ts";
 import { insertion as insertionWork } from "./change/insert.ts";
-import { statements as statementsWork } from "./change/statements.ts";
+import { statementsWork } from "./change/statements.ts";
 import { makeChange } from "./change/transaction.ts";
-import { reversal } from "./undo/undo.ts";
+import { undoWork } from "./undo/undo.ts";
 import type { Work } from "./change/work.ts";
 import { RESET, ServerError } from "./connection.ts";
 import { describeTable } from "./describe.ts";
@@ -37,7 +39,7 @@ function shielded<T>(hook: (value: T) => void): (value: T) => void {
   };
 }
 
-function sqlOf(change: Db.Change): string {
+function textOf(change: Db.Change): string {
   return ("statements" in change ? change.statements : [])
     .map((statement) => statement.kind === "sql" ? statement.sql : statement.table).join("\n");
 }
@@ -70,37 +72,46 @@ class Postgres implements Db.Database, AsyncDisposable {
 
   async insert(rows: Db.Insertion, context: Db.JobContext, hooks: Db.CommitHooks): Promise<Db.Answer<Db.Inserted>> {
     const { work, inserted } = insertionWork(rows, this.limits);
-    const answer = await this.#commit("db:write", rows.table, () => work, undefined, context, hooks);
+    const answer = await this.#commit(
+      "db:write",
+      rows.table,
+      () => work,
+      { kind: "insert", seed: crypto.randomUUID() },
+      context,
+      hooks,
+    );
     return answer.ok ? { ok: true, value: inserted() } : answer;
   }
 
   rehearse(change: Db.Change, context: Db.JobContext, keep: (part: string) => void): Promise<Db.Answer<Db.Changed>> {
-    return this.#run("db:delete", sqlOf(change), context, async (lease) => {
-      const { changed } = await makeChange(lease, context.access, this.#workOf(change, false), shielded(keep));
+    return this.#run("db:delete", textOf(change), context, async (lease) => {
+      const { changed } = await makeChange(lease, context.access, this.#workOf(change, true), {
+        kind: "rehearsal",
+        seed: change.seed,
+      }, shielded(keep));
       return changed;
     });
   }
 
-  apply(
-    change: Db.Change,
-    fingerprint: string,
-    context: Db.JobContext,
-    hooks: Db.CommitHooks,
-  ): Promise<Db.Answer<null>> {
-    const work = (): Work => this.#workOf(change, true);
-    return this.#commit("db:delete", sqlOf(change), work, fingerprint, context, hooks);
+  apply(change: Db.Change, context: Db.JobContext, hooks: Db.CommitHooks): Promise<Db.Answer<null>> {
+    const work = (): Work => this.#workOf(change, false);
+    return this.#commit("db:delete", textOf(change), work, { kind: "commit", seed: change.seed }, context, hooks);
   }
 
-  undo(copy: Db.KeptCopy, context: Db.JobContext, hooks: Db.CommitHooks): Promise<Db.Answer<null>> {
-    return this.#commit("db:delete", "", () => reversal(copy), undefined, context, hooks);
+  keys(range: Db.KeyRange, context: Db.JobContext): ReturnType<Db.Database["keys"]> {
+    return this.#inspect(context, (visible) => nextKeys(visible, range, this.guard));
+  }
+
+  trace(copy: Db.KeptCopy, context: Db.JobContext): Promise<Db.Answer<Db.Trace>> {
+    return this.#inspect(context, (visible) => traceCopy(visible, copy));
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.pool[Symbol.asyncDispose]();
   }
 
-  #workOf(change: Db.Change, confirmed: boolean): Work {
-    return "reverse" in change ? reversal(change.reverse) : statementsWork(change.statements, this.guard, confirmed);
+  #workOf(change: Db.Change, isRehearsal: boolean): Work {
+    return "reverse" in change ? undoWork(change) : statementsWork(change, this.guard, isRehearsal);
   }
 
   #inspect<T>(context: Db.JobContext, read: (visible: VisibleSchema) => Promise<T>): Promise<Db.Answer<T>> {
@@ -114,15 +125,16 @@ class Postgres implements Db.Database, AsyncDisposable {
     scope: string,
     sql: string,
     work: () => Work,
-    fingerprint: string | undefined,
+    purpose: Purpose,
     context: Db.JobContext,
     hooks: Db.CommitHooks,
   ): Promise<Db.Answer<null>> {
     const answer = await this.#run(scope, sql, context, async (lease) => {
       const keep = hooks.keep && shielded((part: string) => hooks.keep!(part));
-      const { changed, transaction } = await makeChange(lease, context.access, work(), keep);
-      if (fingerprint !== undefined) expectFingerprint(changed, fingerprint);
-      shielded((changed: Db.Changed) => hooks.intend(changed))(changed);
+      const { changed, transaction } = await makeChange(lease, context.access, work(), purpose, keep);
+      await Promise.try(() => hooks.intend(changed)).catch((cause) =>
+        Promise.reject(new HookError("A hook threw", { cause }))
+      );
       return commit(lease.connection, transaction);
     });
     if (!answer.ok) return answer;

@@ -1,5 +1,6 @@
 /** Quoting, and as much reading of SQL as it takes to number placeholders and to name a statement's verb. */
-import type { Words } from "../change/computed.ts";
+import type { Token } from "../change/batch_sql.ts";
+import type { Words } from "../change/statements.ts";
 import type { Value } from "../database.ts";
 import { invalid } from "../rejection.ts";
 import type { Text } from "./connection.ts";
@@ -15,15 +16,6 @@ const TOKEN = new RegExp(
   ].join("|"),
   "y",
 );
-
-export interface Token {
-  text: string;
-  start: number;
-  /** Folded and unquoted if it is a name. */
-  word: string;
-  /** How many brackets are open around it. */
-  depth: number;
-}
 
 export interface AgentSql {
   /** With `$1` for each placeholder, and no final semicolon. */
@@ -118,4 +110,17 @@ export function parsePredicate(where: string, params: Value[]): AgentSql {
     invalid("`where` is one expression, with balanced brackets and no comment or semicolon.");
   }
   return parseStatement(where.trim() === "1" ? "true" : where.trim() === "0" ? "false" : where, params);
+}
+
+/** For SQL that holds only some of a statement's placeholders. The server refuses a value that nothing uses. */
+export function withUsedValues(sql: string, all: Text[]): { sql: string; values: Text[] } {
+  const used = tokenize(sql).filter(({ text }) => /^\$\d+$/.test(text));
+  const names = [...new Set(used.map(({ text }) => text))];
+  return {
+    sql: used.reduceRight(
+      (rest, { text, start }) => `${rest.slice(0, start)}$${names.indexOf(text) + 1}${rest.slice(start + text.length)}`,
+      sql,
+    ),
+    values: names.map((name) => all[Number(name.slice(1)) - 1]!),
+  };
 }

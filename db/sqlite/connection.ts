@@ -99,6 +99,11 @@ export class Connection {
     return `${SCRATCH}_${++this.#scratches}`;
   }
 
+  /** For as long as the connection is open, this also takes the place of a built-in function of that name. */
+  define(name: string, scalar: (...values: SQLOutputValue[]) => SQLInputValue): void {
+    this.#db.function(name, { useBigIntArguments: true }, scalar);
+  }
+
   /** Lets `work` put a trigger on the table in which a virtual table keeps its rows. */
   withStorageOpen(work: () => void): void {
     const db = this.#db as DatabaseSync & { enableDefensive(on: boolean): void };
@@ -152,7 +157,26 @@ export class Connection {
     }
   }
 
-  /** `each` for a statement that cannot be nested in another. It cuts text at a NUL, and may run the statement twice. */
+  /** `each` for a SELECT that cannot be nested in another. Its first `limit` rows go through a temporary table. */
+  eachCopied(query: Parameters<Connection["each"]>[0], limit: number, visit: (row: Row) => boolean): void {
+    const { sql, width, values = [], offset = 0 } = query;
+    const [name, cells] = [this.scratchName(), Array.from({ length: width }, (_, i) => `c${i}`)];
+    // The rollback that ends every read takes the table away again.
+    this.exec("PRAGMA query_only = OFF");
+    try {
+      this.exec(
+        `CREATE TEMP TABLE ${name} (n INTEGER PRIMARY KEY CONSTRAINT ${name} CHECK (n <= ${offset + limit}), ${cells})`,
+      );
+      this.prepare(`INSERT OR FAIL INTO temp.${name} (${cells}) ${sql}`).run(...values);
+    } catch (error) {
+      if (!(error as Error).message.endsWith(name)) throw error;
+    } finally {
+      this.exec("PRAGMA query_only = ON");
+    }
+    this.each({ sql: `SELECT ${cells} FROM temp.${name} ORDER BY n`, width, offset }, visit);
+  }
+
+  /** `each` for a PRAGMA or an EXPLAIN. It cuts text at a NUL, and may run the statement twice. */
   eachDirectly(sql: string, values: SQLInputValue[], offset: number, visit: (row: Row) => boolean): void {
     const statement = this.prepare(sql);
     for (const row of statement.iterate(...values)) if (offset-- <= 0 && !visit(row as unknown as Row)) return;

@@ -1,7 +1,7 @@
 import type * as db from "../database.ts";
 import type { ChangeJob, Job, JobHooks } from "./job.ts";
 
-/** Runs a job in a worker process or, for the owner's commands, in this one. If a hook throws, it rolls back. */
+/** Runs a job in a worker process. If a hook throws, it rolls back and rejects with that. */
 export type Runner = (job: Job, signal: AbortSignal, hooks: JobHooks) => Promise<db.Answer<unknown>>;
 
 function unwanted(): never {
@@ -38,46 +38,36 @@ export class SqliteDatabase implements db.Database {
     { access, signal }: db.JobContext,
     keep: (part: string) => void,
   ): Promise<db.Answer<db.Changed>> {
-    return this.#run({ op: "rehearse", ...asJob(change), access }, signal, { keep }, change);
+    return this.#run({ op: "rehearse", change: asJob(change), access }, signal, { keep }, copyIn(change));
   }
 
-  apply(
-    change: db.Change,
-    fingerprint: string,
-    { access, signal }: db.JobContext,
-    hooks: db.CommitHooks,
-  ): Promise<db.Answer<null>> {
-    return this.#run({ op: "apply", ...asJob(change), fingerprint, access }, signal, hooks, change);
+  apply(change: db.Change, { access, signal }: db.JobContext, hooks: db.CommitHooks): Promise<db.Answer<null>> {
+    return this.#run({ op: "apply", change: asJob(change), access }, signal, hooks, copyIn(change));
   }
 
-  undo(copy: db.KeptCopy, { access, signal }: db.JobContext, hooks: db.CommitHooks): Promise<db.Answer<null>> {
-    return this.#run({ op: "apply", manifest: copy.manifest, access }, signal, hooks, { reverse: copy });
+  keys(range: db.KeyRange, { access, signal }: db.JobContext): ReturnType<db.Database["keys"]> {
+    return this.#run({ op: "keys", range, access }, signal);
   }
 
-  async #run<T>(
+  trace(copy: db.KeptCopy, { access, signal }: db.JobContext): Promise<db.Answer<db.Trace>> {
+    return this.#run({ op: "trace", manifest: copy.manifest, access }, signal, {}, copy);
+  }
+
+  #run<T>(
     job: Job,
     signal: AbortSignal,
     hooks: Partial<db.CommitHooks> = {},
-    change?: db.Change,
+    copy?: db.KeptCopy,
   ): Promise<db.Answer<T>> {
-    const parts = change && "reverse" in change ? change.reverse.parts()[Symbol.iterator]() : undefined;
+    const parts = copy?.parts()[Symbol.iterator]();
     const { keep = unwanted, intend = unwanted } = hooks;
-    let thrown: { error: unknown } | undefined;
-    const watched = <A extends unknown[], R>(hook: (...args: A) => R) => (...args: A): R => {
-      try {
-        return hook(...args);
-      } catch (error) {
-        thrown ??= { error };
-        throw error;
-      }
-    };
-    const own = { keep: watched(keep), intend: watched(intend), nextPart: watched(() => parts?.next().value) };
-    const answer = await this.runner({ ...job, keep: hooks.keep && true }, signal, own);
-    if (thrown) throw thrown.error;
-    return answer as db.Answer<T>;
+    const own = { keep, intend, nextPart: () => parts?.next().value };
+    return this.runner({ ...job, keep: hooks.keep && true }, signal, own) as Promise<db.Answer<T>>;
   }
 }
 
+const copyIn = (change: db.Change): db.KeptCopy | undefined => "reverse" in change ? change.reverse : undefined;
+
 function asJob(change: db.Change): ChangeJob {
-  return "reverse" in change ? { manifest: change.reverse.manifest } : change;
+  return "reverse" in change ? { manifest: change.reverse.manifest, batch: change.batch, seed: change.seed } : change;
 }

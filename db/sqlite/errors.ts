@@ -47,7 +47,11 @@ function namesOf(job: Job): Set<string> {
   if (job.op === "query") return namesIn(job.query.sql);
   if (job.op === "describe") return new Set([fold(job.table)]);
   if (job.op === "insert") return new Set([job.insertion.table, ...job.insertion.columns].map(fold));
-  const statements = "statements" in job ? job.statements ?? [] : [];
+  const statements = job.op === "keys"
+    ? [job.range.statement]
+    : "change" in job && "statements" in job.change
+    ? job.change.statements
+    : [];
   return new Set(
     statements.flatMap((statement) =>
       statement.kind === "sql"

@@ -1,11 +1,8 @@
 /** One method call of `Database` as plain data, so that it can cross to another process. */
-import type { Access, Changed, Insertion, Limits, Query, Statement } from "../database.ts";
+import type { Access, Changed, Insertion, KeyRange, Limits, Query, Reversal, Statements } from "../database.ts";
 
-/** A change is its statements, or the manifest of the copy to reverse. */
-export interface ChangeJob {
-  statements?: Statement[];
-  manifest?: string;
-}
+/** A copy crosses as its manifest. The job asks for its parts one by one. */
+export type ChangeJob = (Statements | { manifest: string; batch?: Reversal["batch"] }) & { seed: string };
 
 export type Job =
   & { access: Access; /** Whether the changed rows are wanted. */ keep?: boolean }
@@ -14,8 +11,9 @@ export type Job =
     | { op: "describe"; table: string }
     | { op: "query"; query: Query }
     | { op: "insert"; insertion: Insertion }
-    | { op: "rehearse" } & ChangeJob
-    | { op: "apply"; /** Absent for the owner's undo, which has no rehearsal. */ fingerprint?: string } & ChangeJob
+    | { op: "rehearse" | "apply"; change: ChangeJob }
+    | { op: "keys"; range: KeyRange }
+    | { op: "trace"; manifest: string }
   );
 
 /** What a job can ask of whoever sent it. */
@@ -24,7 +22,7 @@ export interface JobHooks {
   /** The next part of the copy to reverse. */
   nextPart(): string | undefined;
   /** Returns only if the change is to commit. */
-  intend(changed: Changed): void;
+  intend(changed: Changed): void | Promise<void>;
 }
 
 export interface Setup extends Limits {

@@ -1,28 +1,31 @@
 /** Runs jobs, one at a time, on whichever file is at the path when each one starts. */
-import { expectFingerprint, Recorder } from "../change/recorder.ts";
+import { Recorder } from "../change/recorder.ts";
 import { requireScope } from "../change/statements.ts";
 import type { Access, Answer, Changed } from "../database.ts";
 import { Rejection } from "../rejection.ts";
+import { nextKeys } from "./change/batch.ts";
 import { insertRows } from "./change/insert.ts";
-import { isRebuild } from "./change/rebuild.ts";
-import { runStatements } from "./change/statements.ts";
-import { runUndo } from "./undo/undo.ts";
+import { checksKeysItself, copyOf, makeChange } from "./change/transaction.ts";
 import { Connection } from "./connection.ts";
 import { describeTable } from "./describe.ts";
 import { explainError, fileFaultOf, isBusy } from "./errors.ts";
 import type { Job, JobHooks, Setup } from "./job.ts";
 import { listTables } from "./list.ts";
 import { runQuery } from "./query.ts";
+import { traceCopy } from "./undo/trace.ts";
 import { VisibleSchema } from "./visible_schema.ts";
 
-const SCOPES = {
-  list: "db:read",
-  describe: "db:read",
-  query: "db:read",
-  insert: "db:write",
-  rehearse: "db:delete",
-  apply: "db:delete",
-};
+/** The scope that each job needs, and its kind of transaction. */
+const JOBS = {
+  list: ["db:read", "read"],
+  describe: ["db:read", "read"],
+  query: ["db:read", "read"],
+  keys: ["db:read", "read"],
+  insert: ["db:write", "write"],
+  rehearse: ["db:delete", "rehearse"],
+  trace: ["db:delete", "rehearse"],
+  apply: ["db:delete", "write"],
+} as const;
 
 interface Open {
   connection: Connection;
@@ -59,14 +62,13 @@ export class Session implements Disposable {
   }
 
   run(job: Job, hooks: JobHooks): Answer<unknown> {
-    const mode = job.op === "insert" || job.op === "apply" ? "write" : job.op === "rehearse" ? "rehearse" : "read";
+    const [scope, mode] = JOBS[job.op];
     let visible: VisibleSchema | undefined;
     try {
-      requireScope(job.access, SCOPES[job.op]);
+      requireScope(job.access, scope);
       const open = this.#connect();
       // SQLite takes this setting only between transactions. Without it, whoever writes checks the keys afterwards.
-      const foreignKeys = !(job.op === "rehearse" || job.op === "apply") ||
-        !(job.manifest || isRebuild(job.statements!));
+      const foreignKeys = !("change" in job && checksKeysItself(job.change));
       const work = (): unknown => this.#perform(job, visible = this.#visible(open, job.access), open.identity, hooks);
       return { ok: true, value: open.connection.transaction(mode, work, foreignKeys) ?? null };
     } catch (error) {
@@ -85,6 +87,8 @@ export class Session implements Disposable {
     if (job.op === "list") return listTables(visible, job.offset, this.setup);
     if (job.op === "describe") return describeTable(visible, job.table, this.setup);
     if (job.op === "query") return runQuery(visible, job.query, this.setup);
+    if (job.op === "keys") return nextKeys(visible, job.range);
+    if (job.op === "trace") return traceCopy(visible, copyOf(job.manifest, hooks));
     const recorder = new Recorder(job.keep ? hooks.keep : undefined);
     const commit = (changed: Changed): void => {
       hooks.intend(changed);
@@ -96,12 +100,8 @@ export class Session implements Disposable {
       commit(changed);
       return inserted;
     }
-    const findings = job.manifest
-      ? runUndo(visible, job.manifest, hooks.nextPart, recorder)
-      : runStatements(visible, job.statements!, recorder, job.op === "apply");
-    const changed = recorder.finish({ ...findings, basis: [identity, findings.basis] });
-    if (job.op === "rehearse") return changed;
-    commit(job.fingerprint === undefined ? changed : expectFingerprint(changed, job.fingerprint));
+    const changed = makeChange(visible, job, identity, recorder, hooks);
+    return job.op === "rehearse" ? changed : commit(changed);
   }
 
   /** Throws if there is no such file, which opening would create. */

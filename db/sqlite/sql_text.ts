@@ -1,5 +1,6 @@
 /** The shape of SQL text: its tokens, its end, its parameters. What it may do is for the authorizer to say. */
-import type { Words } from "../change/computed.ts";
+import type { Token } from "../change/batch_sql.ts";
+import type { Words } from "../change/statements.ts";
 import type { Value } from "../database.ts";
 import { invalid } from "../rejection.ts";
 import { fromJson, type Stored } from "../values.ts";
@@ -42,14 +43,16 @@ export function namesIn(sql: string): Set<string> {
   return new Set(wordsOf(sql).map(unquote));
 }
 
-/** For `ComputedColumns`. A parameter stands as its value where that matters: NULL, or the word "now". */
-export function plainWords(sql: string, values: Stored[] = []): Words {
-  return wordsOf(sql).map((word) => {
-    const value = word[0] === "?" ? values[Number(word.slice(1)) - 1] : undefined;
-    if (value === null) return "null";
-    if (word === '"now"' || (typeof value === "string" && value.length === 3 && fold(value) === "now")) return "'now'";
-    return word[0] === "'" ? word : unquote(word);
-  });
+export function plainWords(sql: string): Words {
+  return wordsOf(sql).map((word) => word[0] === "'" ? word : unquote(word));
+}
+
+export function tokenize(sql: string): Token[] {
+  let depth = 0;
+  return [...sql.matchAll(TOKEN)].filter(([text]) => isMeaningful(text)).map(({ 0: text, index: start }) => ({
+    ...{ text, start, word: unquote(fold(text)) },
+    depth: text === "(" ? depth++ : text === ")" ? --depth : depth,
+  }));
 }
 
 /** The column definitions of a CREATE TABLE by folded name, each as the names that it mentions. */

@@ -17,7 +17,7 @@ export async function run(invocation: Invocation): Promise<void> {
     (origin) =>
       createApp(
         { store, origin, shared: false, warn },
-        (web) => [ownerConsole(web, controlsFor(config, store), secret)],
+        (web) => [ownerConsole(web, controlsFor(config, store, invocation.program), secret)],
       ),
     { port: config.port, warn },
   );

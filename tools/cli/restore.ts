@@ -24,17 +24,22 @@ export async function run(invocation: Invocation): Promise<void> {
   }
   if (id && flags.sql) {
     const copy = findCopy(store, id);
-    return printStream(await exportSql(copy.database, copies.contentOf(copy)));
+    // Batches are put back newest first.
+    const batches = copies.batchesOf(id).toReversed();
+    for (const part of batches.length > 0 ? batches : [copies.contentOf(copy)]) {
+      printStream(await exportSql(copy.database, part));
+    }
+    return;
   }
   if (id) {
-    return print(
-      await controlsFor(config, store).restore(id, { accept: Boolean(flags.accept) }).catch((error) => {
+    const done = await controlsFor(config, store, invocation.program).restore(id, { accept: Boolean(flags.accept) })
+      .catch((error) => {
         if (!(error instanceof InDoubt)) throw error;
         throw new Error(
           `${error.message}\nNothing was changed. If it is the same row, run \`restore ${id} --accept\`.`,
         );
-      }),
-    );
+      });
+    return print(...done.split("\n"));
   }
   const kept = copies.list().filter(({ source }) => source === (flags.source ?? source));
   if (kept.length === 0) return print(`No rows are kept in ${config.stateDir}.`);

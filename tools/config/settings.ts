@@ -67,7 +67,7 @@ export const SECTIONS = {
   }),
   undo: z.strictObject({
     days: between(0, 3650).default(7),
-    max_bytes: between(0, 1e12, z.int()).default(100_000_000),
+    max_bytes: between(0, 1e12, z.int()).optional(),
   }),
 };
 

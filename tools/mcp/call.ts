@@ -36,7 +36,7 @@ export async function callTool(
   gate: Gate,
   sender: Sender,
   { name, arguments: given = {} }: Pick<CallToolRequest["params"], "name" | "arguments">,
-  elicitation: Elicitation = {},
+  elicitation: Elicitation & Pick<Caller, "report"> = {},
 ): Promise<CallToolResult | InputRequiredResult> {
   const tokenIn = sender.token === undefined ? "arguments" : "header";
   const caller: Caller = { tokenIn, client: brief(sender.client ?? "", 80) || "unnamed agent", signal: sender.signal };
@@ -53,7 +53,7 @@ export async function callTool(
   }
   const { token, attestation, action } = readArguments(tool, given, tokenIn);
   const reply = await gate.pass(
-    { ...caller, token: sender.token ?? token, offer: elicitation.offer },
+    { ...caller, token: sender.token ?? token, offer: elicitation.offer, report: elicitation.report },
     { tool: name, attestation: elicitation.attestation ?? attestation, action },
   );
   return (!reply.ok && reply.code === "confirmation_required" && elicitation.interruption) || resultOf(reply);

@@ -30,6 +30,7 @@ export const sql = z.string().max(
 export const where = sql.describe("SQL predicate, without the word WHERE");
 export const offset = z.preprocess(unquoted, z.int().min(0)).default(0).describe("next_offset from the last page");
 
+export const flag = z.preprocess(unquoted, z.boolean()).optional();
 export const count = z.preprocess(unquoted, z.int().min(1)).optional();
 
 /** Not a zod array, which would check and copy each cell of ten thousand rows. */

@@ -1,5 +1,7 @@
 /** Puts a database, an authority and a gate together for each source, as a config says. */
 import type { Authority, Subject } from "../../auth/authority.ts";
+import { Changes } from "../../auth/changes/changes.ts";
+import { Runner } from "../../auth/changes/runner.ts";
 import { Gate } from "../../auth/gate/gate.ts";
 import type { Pages } from "../../auth/local/authority.ts";
 import { notifier } from "./notify.ts";
@@ -90,10 +92,12 @@ export async function assemble(
     scopes,
     approvers,
     approvals,
+    confirmMinutes: config.limits.confirm_minutes,
   };
   const authority = await authorityFor(config, store, subject, pages);
   const { limits: { max_bytes: maxBytes, confirm_wait_seconds: confirmWaitSeconds }, undo } = config;
   const notify = notifier(config.notify.url, warn);
+  const changes = new Changes();
   const gate = new Gate({
     database,
     authority,
@@ -106,13 +110,16 @@ export async function assemble(
     confirmWaitSeconds,
     notify,
     warn,
-  });
+  }, changes);
+  const runner = new Runner(gate);
   store.sweep();
   const sweeper = setInterval(() => store.sweep(), SWEEP_EVERY_MS);
   return {
     gate,
     async [Symbol.asyncDispose]() {
       clearInterval(sweeper);
+      changes.stopAll("The server was shut down.");
+      await runner[Symbol.asyncDispose]();
       await gate.drained();
       await authority.close();
     },

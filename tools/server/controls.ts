@@ -9,7 +9,8 @@ import type { Store } from "../../auth/store/store.ts";
 import type { Copy } from "../../auth/store/copies.ts";
 import type { Controls } from "../../auth/web/console/routes.ts";
 import type { Config } from "../../config.ts";
-import { isPostgresUrl, nameOfUrl, type Opened } from "../../db/open.ts";
+import { isPostgresUrl, nameOfUrl, type Opened, SupervisorClient } from "../../db/open.ts";
+import { childEnvironment, type Program } from "../../db/runtime/program.ts";
 import { openSource } from "./assemble.ts";
 
 /** The owner waits for a restore, however large. */
@@ -24,7 +25,7 @@ export function serviceFor(config: Config): Service {
 }
 
 /** A copy names its SQLite file. For PostgreSQL the way in is the login of a source for the same database. */
-function openFor(config: Config, copy: Copy): Promise<Opened> {
+function openFor(config: Config, copy: Copy, supervisor: SupervisorClient): Promise<Opened> {
   const file = { name: "", database: copy.database, isDemo: false, hide: [], scopes: SCOPE_NAMES, approvals: 1 };
   const source = !isPostgresUrl(copy.database)
     ? file
@@ -34,10 +35,12 @@ function openFor(config: Config, copy: Copy): Promise<Opened> {
       `${config.file} has no source for ${copy.database}. Name its config with --config, or its URL with --db.`,
     );
   }
-  return openSource({ ...config, limits: { ...config.limits, query_seconds: RESTORE_SECONDS } }, source);
+  return openSource({ ...config, limits: { ...config.limits, query_seconds: RESTORE_SECONDS } }, source, {
+    supervisor,
+  });
 }
 
-export function controlsFor(config: Config, store: Store): Controls {
+export function controlsFor(config: Config, store: Store, program?: Program): Controls {
   return {
     async revoke(id, by) {
       const grant = store.grants.byId(id);
@@ -53,8 +56,9 @@ export function controlsFor(config: Config, store: Store): Controls {
     },
     async restore(id, options) {
       const copy = findCopy(store, id);
-      await using opened = await openFor(config, copy);
-      return await restore(store, opened.database, copy, { ...options, undo: config.undo });
+      await using supervisor = new SupervisorClient(program!, childEnvironment());
+      await using opened = await openFor(config, copy, supervisor);
+      return await restore({ store, database: opened.database, undo: config.undo }, copy, options);
     },
   };
 }
@@ -82,7 +86,7 @@ export function approversControls(config: Config, store: Store, setups: GateSetu
           `A change here needs ${approvals} people. Ask an agent to undo ${id}, and confirm that together.`,
         );
       }
-      return await restore(store, database, copy, { ...options, undo: config.undo });
+      return await restore({ store, database, undo: config.undo }, copy, options);
     },
   };
 }

@@ -1,5 +1,5 @@
 /** What is live in the console: grants, waiting requests and kept rows. */
-import { type Confirmation, planOf } from "../../store/confirmations.ts";
+import type { Confirmation } from "../../store/request.ts";
 import type { Grant } from "../../store/grants.ts";
 import type { Store } from "../../store/store.ts";
 import type { Copy } from "../../store/copies.ts";
@@ -29,8 +29,8 @@ function grantRow(grant: Grant): Content[] {
 }
 
 function waitingRow(confirmation: Confirmation, grant: Grant): Content[] {
-  const { id, summary, link, expiresAt, status } = confirmation;
-  const effect = planOf(confirmation)?.effect;
+  const { id, summary, link, expiresAt, state: status } = confirmation;
+  const effect = confirmation.plan?.effect;
   return [
     who(grant.agent, grant.id),
     where(grant),

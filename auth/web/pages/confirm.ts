@@ -2,9 +2,9 @@
 import type { Context, Hono } from "hono";
 import { readManifest } from "../../../db/database.ts";
 import type { Proposal } from "../../passkeys/ceremony.ts";
-import { CONFIRMED_SCOPE, WINDOW_MS } from "../../scopes.ts";
-import { type Confirmation, isCurrent, isOpen, type Plan, planOf } from "../../store/confirmations.ts";
-import { attribution, type Grant, standingOf } from "../../store/grants.ts";
+import { about as aboutRequest, decline as declineRequest } from "../../changes/declines.ts";
+import { type Confirmation, isOpen, type Plan } from "../../store/request.ts";
+import { type Grant, standingOf } from "../../store/grants.ts";
 import type { Web } from "../web.ts";
 import { type Html, html } from "../html.ts";
 import { moment, notice, page } from "../layout.ts";
@@ -32,7 +32,7 @@ function visitOf({ store, sessions, shared }: Web, id: string, c: Context): Visi
   const confirmation = store.confirmations.byId(id);
   const grant = confirmation && store.grants.byId(confirmation.connection);
   if (!confirmation || grant?.authority !== "local") return undefined;
-  const [plan, person] = [planOf(confirmation), sessions.personOf(c)];
+  const [plan, person] = [confirmation.plan, sessions.personOf(c)];
   const copy = store.copies.byId(confirmation.copy);
   const isApprover = person !== undefined && (plan?.approvers?.includes(person) ?? true);
   // The agent holds the link, so the link alone shows only what the agent could read for itself.
@@ -91,7 +91,7 @@ function showQuestion(visit: Visit, shared: boolean): Html {
       html`<p class="warning" role="status">Approved by ${people.join(", ")}. It needs ${
         plan!.approvals - people.length
       } more, from someone else.</p>`}
-    ${showReview(plan!, JSON.parse(confirmation.preview!), showFacts(visit), rows)}
+    ${showReview(plan!, confirmation.preview!, showFacts(visit), rows)}
     ${signIn}
     <form>${hasApproved
       ? html`<p role="alert"></p><button type="button" data-action="decline">Decline</button>`
@@ -102,10 +102,10 @@ function showQuestion(visit: Visit, shared: boolean): Html {
 /** Returns nothing while the human can still decide. */
 function showOutcome(visit: Visit): Html | undefined {
   const { confirmation, grant, plan, people, rows, signIn } = visit;
-  const { status, summary, expiresAt, outcome, copy } = confirmation;
+  const { state: status, summary, expiresAt, outcome, copy } = confirmation;
   const about = (text: Html | string): Html => html`${text} <q>${summary}</q>`;
   const by = people.length > 0 && html`Confirmed by <b>${people.join(", ")}</b>.`;
-  if (status === "spent" && outcome === "executed") {
+  if (confirmation.result || status === "done" || status === "undone") {
     const undo = copy
       ? html`To put it back, ask the agent to undo <code>${copy}</code>, or run <code>restore ${copy}</code>.`
       : "No copy was kept.";
@@ -115,7 +115,7 @@ function showOutcome(visit: Visit): Html | undefined {
       ${showTotals(plan!.effect, rows)}${rows && showAllTables(rows)}${signIn}
     `;
   }
-  if (status === "spent") {
+  if (status === "failed" || status === "running" || status === "stopped") {
     return outcome
       ? notice(
         "plain",
@@ -131,7 +131,7 @@ function showOutcome(visit: Visit): Html | undefined {
   if (status === "declined") {
     return notice("plain", "Declined", about(html`Nothing was changed. It stays refused until ${moment(expiresAt)}.`));
   }
-  if (status === "withdrawn") {
+  if (status === "withdrawn" && standingOf(grant) === "granted") {
     return notice("plain", "Withdrawn, and nothing ran", about(outcome ?? "The agent must ask again."));
   }
   if (standingOf(grant) !== "granted") {
@@ -141,7 +141,7 @@ function showOutcome(visit: Visit): Html | undefined {
       "The agent's access has expired or was revoked, so nothing will be changed.",
     );
   }
-  if (!isCurrent(confirmation)) {
+  if (status === "expired") {
     return notice("plain", "This link has expired", about("Nothing was changed. The agent can ask again."));
   }
   if (status !== "approved") return undefined;
@@ -156,22 +156,19 @@ function decisionOf(web: Web, visit: Visit, c: Context): Decision {
   const { confirmation, grant, plan } = visit;
   const view = showOutcome(visit) ?? showQuestion(visit, web.shared);
   if (!isOpen(confirmation) || standingOf(grant) !== "granted") return { view };
-  const { id, tool, digest, summary } = confirmation;
+  const { id } = confirmation;
   const { approvers, approvals } = plan!;
-  const about = { ...attribution(grant), tool, scope: CONFIRMED_SCOPE, digest, summary, confirmation: id };
+  const about = aboutRequest(web.store, confirmation);
   const visitor = (): string | undefined => web.shared ? web.sessions.require(c, approvers) : visit.person;
-  const end = (event: "decline" | "withdrawal", status: "declined" | "withdrawn", how: object) => (): void => {
+  const decline = (): void => void declineRequest(web.store, confirmation, { by: visitor() });
+  const withdraw = (): void => {
     const by = visitor();
-    state.transaction(() => confirmations.settle(confirmation, status, how) && audit.append({ event, ...about, by }));
+    state.transaction(() =>
+      confirmations.settle(confirmation, "withdrawn", { outcome: "The human took the approval back.", endedBy: by }) &&
+      audit.append({ event: "withdrawal", ...about, by })
+    );
   };
-  const decline = end("decline", "declined", { heldUntil: Date.now() + WINDOW_MS });
-  if (confirmation.status === "approved") {
-    return {
-      view,
-      decline,
-      withdraw: end("withdrawal", "withdrawn", { outcome: "The human took the approval back." }),
-    };
-  }
+  if (confirmation.state === "approved") return { view, decline, withdraw };
   const propose = (): Proposal => {
     visitor();
     return {
@@ -180,7 +177,7 @@ function decisionOf(web: Web, visit: Visit, c: Context): Decision {
         if (confirmations.approvalsOf(id).some(({ person }) => person === signed.by)) {
           throw new Problem(409, `${signed.by} has approved this already. It needs someone else.`);
         }
-        return confirmations.approve(id, signed.by, signed.proof.passkey) && audit.append(signed) > 0;
+        return confirmations.approve(id, signed.by, signed.proof.passkey, false) && audit.append(signed) > 0;
       },
     };
   };

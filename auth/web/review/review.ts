@@ -1,6 +1,6 @@
 /** A rehearsed change, laid out for the person who must decide on it: what matters most comes first. */
 import { type Effect, nameOf, type SchemaChange, type Statement, type Value } from "../../../db/database.ts";
-import type { Plan, Preview } from "../../store/confirmations.ts";
+import type { Plan, Preview } from "../../store/request.ts";
 import { counted } from "../../text.ts";
 import { type Content, type Html, html } from "../html.ts";
 import { row, table } from "../layout.ts";
@@ -133,7 +133,8 @@ export function showReview(
   facts: Html,
   reviewed: Reviewed | undefined,
 ): Html {
-  const { statements, reason, undoes, irreversible, warnings, doubts } = preview;
+  const { proposal, undoes, irreversible, warnings, doubts } = preview;
+  const { statements, reason } = "statements" in proposal ? proposal : { statements: [], reason: undefined };
   const schema = reviewed?.manifest.schema ?? [];
   const [first, rest] = [statements.slice(0, OPEN_STATEMENTS), statements.slice(OPEN_STATEMENTS)].map((some) =>
     some.map(showStatement)
@@ -141,7 +142,7 @@ export function showReview(
   return html`
     ${copyDays === null &&
       html`<p class="warning">No copy will be kept. This change cannot be undone. ${irreversible}</p>`}
-    ${reviewed && doubts.map((doubt) => html`<p class="warning">${doubt} Approve only if it is the same one.</p>`)}
+    ${reviewed && doubts.map((doubt) => html`<p class="warning">${doubt.text} Approve only if it is the same one.</p>`)}
     ${warnings.map((warning) => html`<p class="warning">${warning}</p>`)}
     <h2>What will happen, cascades and triggers included</h2>
     ${showTotals(effect, reviewed)}

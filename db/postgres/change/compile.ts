@@ -1,6 +1,5 @@
 /** From one statement of a change to SQL that may run. */
-import type { Words } from "../../change/computed.ts";
-import { checkLiterals, ONLY_CHANGES, requireScope } from "../../change/statements.ts";
+import { checkLiterals, ONLY_CHANGES, requireScope, type Words } from "../../change/statements.ts";
 import type { Access, Statement } from "../../database.ts";
 import { forbidden } from "../../rejection.ts";
 import type { Relation } from "../catalog.ts";
@@ -25,7 +24,7 @@ export interface Compiled {
   values: Text[];
   words: Words;
   target?: Relation;
-  /** Set if each row that it returns ends with the place of a version that it wrote. */
+  /** Set if each row that it returns ends with the location of a version that it wrote. */
   returns?: Side;
   warnings?: string[];
 }
@@ -36,7 +35,7 @@ export function changesSchema(statement: Statement): boolean {
 }
 
 /** Asks the statement where it wrote, which saves a search. */
-function withPlaces(compiled: Compiled, verb: string, alias: string, hasReturning: boolean): Compiled {
+function withLocations(compiled: Compiled, verb: string, alias: string, hasReturning: boolean): Compiled {
   if (!compiled.target?.traceable || compiled.target.hasRules || verb === "merge") return compiled;
   const sql = `${compiled.sql}${hasReturning ? "," : " RETURNING"} ${alias}.tableoid, ${alias}.ctid`;
   return { ...compiled, sql, returns: verb === "delete" ? "old" : "new" };
@@ -60,7 +59,7 @@ function compileRows({ catalog }: VisibleSchema, { text, values, words, tokens }
   const isAlias = next && verb !== "insert" && !/^(set|using|where|returning|\*)$/i.test(next.text);
   const alias = (/^as$/i.test(next?.text ?? "") ? afterNext : isAlias ? next : name)?.text ?? "";
   const compiled = { sql: text, values, words, target };
-  return hints ? withPlaces(compiled, verb, alias, rest.some(({ text }) => /^returning$/i.test(text))) : compiled;
+  return hints ? withLocations(compiled, verb, alias, rest.some(({ text }) => /^returning$/i.test(text))) : compiled;
 }
 
 function compileSchema(access: Access, { text, values, words, tokens }: AgentSql): Compiled {
@@ -82,7 +81,7 @@ async function compileDescribed(
   guard: Guard,
 ): Promise<Compiled> {
   const target = await visible.writableTable(statement.table);
-  if (statement.kind === "drop") return { sql: `DROP TABLE ${target.sql}`, values: [], words: [], target };
+  if (statement.kind === "drop") return { sql: `DROP TABLE ${target.sql}`, values: [], words: ["drop"], target };
   guard.check(statement.where, visible.access);
   const { text, values, words } = parsePredicate(statement.where, statement.params);
   if (!visible.mayRead && words.some((word) => word === "select" || word === "table")) {
@@ -91,7 +90,7 @@ async function compileDescribed(
   const finish = (head: string, more: Text[], warnings?: string[]): Compiled => {
     const sql = `${head} WHERE (${text})`;
     const compiled = { sql, values: [...values, ...more], words: wordsOf(sql), target, warnings };
-    return withPlaces(compiled, statement.kind, quoteName(target.bareName), false);
+    return withLocations(compiled, statement.kind, quoteName(target.bareName), false);
   };
   if (statement.kind === "delete") return finish(`DELETE FROM ${target.sql}`, []);
   const set = visible.writableColumns(target, Object.keys(statement.set))

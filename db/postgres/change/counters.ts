@@ -20,9 +20,30 @@ const SCHEMA_CATALOGS =
   pg_rewrite pg_sequence pg_statistic pg_statistic_ext pg_statistic_ext_data pg_description pg_inherits
   pg_partitioned_table pg_policy`.split(/\s+/);
 
+export const FOREIGN_WRITE =
+  "It would write to a foreign table, whose rows cannot be counted, copied or rolled back. Ask the owner to do that.";
+const MAX_DEFERRALS = 10;
+
 export async function readCounters(connection: Connection): Promise<Counters> {
   const rows = await connection.records<Counts & { oid: number; catalog: string | null }>(COUNTERS);
   return new Map(rows.map((row) => [row.oid, row]));
+}
+
+/**
+ * Runs the checks and triggers that would wait for a COMMIT, which a rehearsal never reaches, and then reads the
+ * counters. Such a trigger can defer others again, so this goes on until a round writes nothing.
+ */
+export async function readFinalCounters(connection: Connection): Promise<Counters> {
+  let counters = await readCounters(connection);
+  for (let round = 0; round < MAX_DEFERRALS; round++) {
+    await connection.execute("SET CONSTRAINTS ALL IMMEDIATE");
+    const next = await readCounters(connection);
+    if (JSON.stringify([...next]) === JSON.stringify([...counters])) return next;
+    counters = next;
+  }
+  forbidden(
+    "Its triggers keep deferring one another, so what it does cannot be shown. Ask the owner to make this change.",
+  );
 }
 
 /** By table, with its partitions added in. The counters carry over from earlier transactions, so this subtracts. */
@@ -49,18 +70,26 @@ export function writesBetween(
   return writes;
 }
 
-/** The tables that no other connection can read until this transaction ends. Refuses if it wrote to another server. */
-export async function readLocks(
-  connection: Connection,
-  catalog: Catalog,
-  changesSchema: boolean,
-): Promise<Set<number>> {
-  if (!changesSchema && !catalog.relations.some(({ kind }) => kind === "foreign table")) return new Set();
-  const locks = await connection.rows(`SELECT relation, mode FROM pg_locks
-    WHERE pid = pg_backend_pid() AND mode IN ('AccessExclusiveLock', 'RowExclusiveLock')`);
-  if (locks.some(([oid]) => catalog.get(Number(oid))?.kind === "foreign table")) {
-    forbidden("It would write to a foreign table, whose rows cannot be counted or copied. Ask the owner to do that.");
-  }
-  const exclusive = locks.filter(([, mode]) => mode === "AccessExclusiveLock");
-  return new Set(exclusive.flatMap(([oid]) => catalog.get(Number(oid))?.root ?? []));
+export interface Locks {
+  /** The tables that no other connection can read until this transaction ends. */
+  exclusive: Set<number>;
+  /** The last value of each sequence that it drew from, or null where the role may not ask. */
+  sequences: Record<string, string | null>;
+}
+
+const LOCKS = `
+  SELECT c.oid, c.relkind, l.mode, c.oid::regclass, CASE WHEN c.relkind = 'S' THEN
+    CASE WHEN has_sequence_privilege(c.oid, 'SELECT, USAGE') THEN pg_sequence_last_value(c.oid) END END
+  FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
+  WHERE l.pid = pg_backend_pid() AND l.mode IN ('AccessExclusiveLock', 'RowExclusiveLock')`;
+
+/** Refuses if a trigger wrote to another server. */
+export async function readLocks(connection: Connection, catalog: Catalog): Promise<Locks> {
+  const locks = await connection.rows(LOCKS);
+  if (locks.some(([, kind]) => kind === "f")) forbidden(FOREIGN_WRITE);
+  const exclusive = locks.filter(([, , mode]) => mode === "AccessExclusiveLock");
+  return {
+    exclusive: new Set(exclusive.flatMap(([oid]) => catalog.get(Number(oid))?.root ?? [])),
+    sequences: Object.fromEntries(locks.filter(([, kind]) => kind === "S").map((row) => row.slice(3))),
+  };
 }

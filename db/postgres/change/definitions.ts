@@ -85,7 +85,7 @@ export function redefinitions(before: Definition[], after: Definition[]): Redefi
 const orderOf = ({ columns }: Definition): string => JSON.stringify(columns.map(({ name }) => name));
 
 /** As a person would write it. */
-export function sqlOf({ type, sql, columns, clauses }: Definition): string {
+export function toSql({ type, sql, columns, clauses }: Definition): string {
   const inline = (column: string | null): string[] =>
     clauses.filter((clause) => clause.inline !== null && clause.column === column).map((clause) => clause.inline!);
   const lines = [...columns.map(({ name, definition }) => [definition, ...inline(name)].join(" ")), ...inline(null)];
@@ -101,8 +101,8 @@ export function schemaChangeOf({ before, after }: Redefinition): SchemaChange {
     table,
     before: before?.name,
     after: after?.name,
-    beforeSql: before && sqlOf(before),
-    afterSql: after && sqlOf(after),
+    beforeSql: before && toSql(before),
+    afterSql: after && toSql(after),
   };
 }
 

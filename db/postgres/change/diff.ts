@@ -1,24 +1,68 @@
 /** Pairs the old and the new versions of a table's rows, and so tells an update from a delete and an insert. */
-import type { Cell, RowChange } from "../../change/parts.ts";
+import { type Cell, keyOf, type RowChange } from "../../change/parts.ts";
 import type { Table } from "../catalog.ts";
-import type { Connection } from "../connection.ts";
 import type { KeptLayout } from "./layout.ts";
-import { ctidsOf, readable, type Row } from "./rows.ts";
+import { type Lookup, readable, type Row, type RowReader } from "./rows.ts";
+import type { Versions } from "./search.ts";
+import type { Side } from "./work.ts";
 
-export interface Comparison {
+/** Two readings of a whole table. */
+export interface Copies extends Record<Side, Row[]> {
   was?: Table;
   is?: Table;
-  old: Row[];
-  new: Row[];
-  /** Whether the table was rewritten, so that the places of its rows mean nothing. */
+  /** Whether the table was rewritten, so that the locations of its rows mean nothing. */
   moved: boolean;
-  /** Whether the server counted an update. */
-  updates: boolean;
 }
 
 export interface Pair extends RowChange {
   /** Whether it is a new version, as opposed to one that was read with its whole table. */
   written?: boolean;
+}
+
+/** Whether the role may ask which version replaced an old one. */
+const hasSuccessors = (table: Table): boolean => !table.partitioned && table.mayReadWhole;
+const isAllReadable = (table: Table): boolean => readable(table).length === table.columns.length;
+
+/** For a table whose columns are as they were. `updates` is whether the server counted one. */
+export async function* pairVersions(
+  readers: Record<Side, RowReader>,
+  layout: KeptLayout,
+  { table, ...found }: Versions,
+  updates: boolean,
+): AsyncGenerator<Pair[]> {
+  const unpaired = new Set(found.new);
+  const key = layout.key.map((i) => readable(table)[i]!);
+  const lookup: Lookup = {
+    columns: key.map(({ name }) => name),
+    types: key.map(({ type }) => type),
+    byText: !layout.keyed,
+  };
+  const take = (row: Row | undefined): boolean => row !== undefined && unpaired.delete(row.location);
+  const withKeyOf = (pairs: Pair[]): Promise<Row[][]> =>
+    readers.new.matching(table, lookup, pairs.map(({ before }) => layout.key.map((i) => before![i]!)));
+
+  for await (const old of readers.old.chunks(table, found.old, lookup)) {
+    const pairs = old.map(({ cells }): Pair => ({ before: cells, written: true }));
+    if (unpaired.size > 0 && (updates || table.partitioned)) {
+      const next = hasSuccessors(table) ? await readers.new.successors(table, old) : undefined;
+      const matches = next ? [] : await withKeyOf(pairs);
+      for (const [i, pair] of pairs.entries()) pair.after = (next ? [next[i]] : matches[i]!).find(take)?.cells;
+    }
+    // A row that was removed and then put back just as it was is no difference.
+    const removed = unpaired.size > 0 && isAllReadable(table) ? pairs.filter(({ after }) => !after) : [];
+    for (const [i, rows] of (await withKeyOf(removed)).entries()) {
+      const { before } = removed[i]!;
+      if (rows.find((row) => `${row.cells}` === `${before}` && take(row))) {
+        Object.assign(removed[i]!, { after: before, written: false });
+      }
+    }
+    yield pairs;
+  }
+  // A key that is drawn at random gives no order that the next run would repeat.
+  const isRandom = key.some(({ numeric, expression }) => !numeric && expression !== null);
+  for await (const rows of readers.new.chunks(table, unpaired, isRandom ? undefined : lookup)) {
+    yield rows.map(({ cells }) => ({ after: cells }));
+  }
 }
 
 /** A row's cells in the order of the layout. */
@@ -30,20 +74,18 @@ function spreader(layout: KeptLayout, table: Table | undefined, side: "before" |
   return ({ cells }) => positions.map((at, i) => cells[at] ?? absent[i]!);
 }
 
-/** An old version points at the one that replaced it, even if the key changed or there is none. */
-async function successorsOf(connection: Connection, table: Table, rows: Row[]): Promise<string[]> {
-  const sql = "SELECT currtid2($1, ctid) FROM unnest($2::tid[]) WITH ORDINALITY AS u(ctid, n) ORDER BY n";
-  const found = await connection.rows(sql, table.sql, ctidsOf(rows.map(({ place }) => place)));
-  return found.map(([ctid]) => `${table.oid} ${ctid}`);
-}
-
-export async function pairRows(connection: Connection, layout: KeptLayout, comparison: Comparison): Promise<Pair[]> {
-  const { was, is, moved, updates } = comparison;
+export async function pairCopies(
+  reader: RowReader,
+  layout: KeptLayout,
+  copies: Copies,
+  updates: boolean,
+): Promise<Pair[]> {
+  const { was, is, moved } = copies;
   const [before, after] = [spreader(layout, was, "before"), spreader(layout, is, "after")];
   const pairs: Pair[] = [];
-  let { old, new: fresh } = comparison;
-  const pairBy = (ofOld: (row: Row, i: number) => string, ofNew: (row: Row) => string, written: boolean): void => {
-    const groups = Map.groupBy(fresh, ofNew);
+  let { old, new: fresh } = copies;
+  const pairBy = (ofOld: (row: Row, i: number) => unknown, ofNew: (row: Row) => string, written: boolean): void => {
+    const groups = Map.groupBy<unknown, Row>(fresh, ofNew);
     old = old.filter((row, i) => {
       const match = groups.get(ofOld(row, i))?.pop();
       if (match) pairs.push({ before: before(row), after: after(match), written });
@@ -51,22 +93,27 @@ export async function pairRows(connection: Connection, layout: KeptLayout, compa
     });
     fresh = [...groups.values()].flat();
   };
-  const pairByCells = (positions: number[], written: boolean): void => {
-    const pick = (cells: Cell[]): string => `${positions.map((i) => cells[i])}`;
-    pairBy((row) => pick(before(row)), (row) => pick(after(row)), written);
-  };
+  const pairByCells = (positions: number[], written: boolean): void =>
+    pairBy(
+      (row) => keyOf(positions, { before: before(row) }),
+      (row) => keyOf(positions, { after: after(row) }),
+      written,
+    );
 
   if (was && is && old.length > 0 && fresh.length > 0) {
-    const placeOf = ({ place }: Row): string => place;
-    if (!moved) pairBy(placeOf, placeOf, false);
-    if (!moved && updates && !is.partitioned && is.mayReadWhole) {
-      const successors = await successorsOf(connection, is, old);
-      pairBy((_, i) => successors[i]!, placeOf, true);
+    const locationOf = ({ location }: Row): string => location;
+    if (!moved) pairBy(locationOf, locationOf, false);
+    if (!moved && updates && hasSuccessors(is)) {
+      const successors = await reader.successors(is, old);
+      pairBy((_, i) => successors[i]?.location, locationOf, true);
     } else if (moved || updates || is.partitioned) pairByCells(layout.key, !moved);
-    // A row that was removed and then put back just as it was is no difference.
-    if (readable(is).length === is.columns.length) pairByCells([...layout.columns.keys()], false);
+    if (isAllReadable(is)) pairByCells([...layout.columns.keys()], false);
   }
-  return [...old.map((row) => ({ before: before(row) })), ...pairs, ...fresh.map((row) => ({ after: after(row) }))];
+  return sortRows(layout, [
+    ...old.map((row) => ({ before: before(row) })),
+    ...pairs,
+    ...fresh.map((row) => ({ after: after(row) })),
+  ]);
 }
 
 function compareCells(a: Cell, b: Cell): number {
@@ -74,7 +121,7 @@ function compareCells(a: Cell, b: Cell): number {
 }
 
 /** By key, which is an order that the next run will repeat and that a human expects. */
-export function sortRows(layout: KeptLayout, rows: RowChange[]): RowChange[] {
+function sortRows(layout: KeptLayout, rows: Pair[]): Pair[] {
   const order = [...new Set([...layout.key, ...layout.columns.keys()])];
   // Numbers first, so that the order is a total one.
   const rank = (cell: Cell): number => Number(Number.isNaN(Number(cell)));

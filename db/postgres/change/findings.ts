@@ -1,96 +1,113 @@
-/** Records what a change did, with all that its undo will need. Statements, inserts and undos all end here. */
-import type { PartHeader, RowChange } from "../../change/parts.ts";
+/** Records what a change did, with all that its undo and its commit will need. Statements, inserts and undos all end here. */
+import { KEPT_VERSION, sizeOf } from "../../change/manifest.ts";
+import { readHeader } from "../../change/parts.ts";
 import { Recorder } from "../../change/recorder.ts";
 import { BEYOND_REACH } from "../../change/statements.ts";
+import { markVariation, newCells } from "../../change/variation.ts";
 import type { Changed } from "../../database.ts";
 import { forbidden } from "../../rejection.ts";
+import { causeOf, isCollision, isRefusal } from "../errors.ts";
+import { isPlain, judgeBlindSpots, tryUndo } from "../undo/trial.ts";
 import { schemaChangeOf } from "./definitions.ts";
-import { type Extras, kindOf, layoutOf, type TableDiff } from "./layout.ts";
-import type { Outcome } from "./outcome.ts";
-import { judgeUndo } from "../undo/trial.ts";
-import { readable } from "./rows.ts";
-import { readsClock } from "./routines.ts";
-import type { Work } from "./work.ts";
+import type { Extras } from "./layout.ts";
+import { type Observation, observe } from "./observe.ts";
+import { type Found, recordRows } from "./outcome.ts";
+import { Notes, type Work } from "./work.ts";
 
-const PART_LENGTH = 200_000;
-const PART_ROWS = 10_000;
+/** Up to this size, the undo of a reviewed change is always tried. */
+const FEW_ROWS = 500;
+/** One word that could be a uuid, a hash or random bytes. */
+const MAY_BE_RANDOM = /(?=[\w+/=$.-]*[a-zA-Z])(?=[\w+/=$.-]*\d)[\w+/=$.-]{6,}|[\w+/=$.-]{12,}/;
 
-/** The rows that the old values of foreign keys point at, so that an undo can tell them from strangers. */
-async function findParents({ diffs, after: { catalog, hidden }, reader }: Outcome): Promise<TableDiff[]> {
-  const parents: TableDiff[] = [];
-  for (const [at, { was, layout, rows }] of diffs.entries()) {
-    for (const key of was?.foreignKeys.filter(({ table }) => table === was.oid) ?? []) {
-      const relation = catalog.get(key.parent);
-      const columns = key.columns.map((name) => layout.columns.findIndex(({ before }) => before === name));
-      if (!relation?.traceable || hidden.hasTable(relation) || columns.includes(-1)) continue;
-      const tuples = rows.filter(({ before, after }) => before && columns.some((i) => before[i] !== after?.[i]))
-        .map(({ before }) => columns.map((i) => before![i]!));
-      if (tuples.length === 0) continue;
-      const parent = await catalog.table(relation);
-      const positions = key.parentColumns.map((name) => readable(parent).findIndex((column) => column.name === name));
-      if (positions.includes(-1)) continue;
-      const lookup = { columns: key.parentColumns, types: columns.map((i) => layout.columns[i]!.was!.type) };
-      const found = [...new Set(await reader.matching(parent, lookup, tuples, true))].flat();
-      if (found.length === 0) continue;
-      parents.push({
-        layout: { ...layoutOf(undefined, parent), key: positions, parentOf: { layout: at, columns } },
-        rows: found.map(({ cells }) => ({ after: cells })),
-      });
-    }
-  }
-  return parents;
+export interface Purpose {
+  /** A rehearsal is rolled back, a commit repeats one, and an insert has none. */
+  kind: "rehearsal" | "commit" | "insert";
+  seed: string;
 }
 
-function addRows(recorder: Recorder, table: number, kind: PartHeader["kind"], rows: RowChange[]): void {
-  let texts: string[] = [], length = 0;
-  for (const [i, { before = [], after = [] }] of rows.entries()) {
-    texts.push(`[${[...before, ...after]}]`);
-    length += texts.at(-1)!.length;
-    if (length < PART_LENGTH && texts.length < PART_ROWS && i < rows.length - 1) continue;
-    recorder.addRows({ table, kind, count: texts.length }, texts.join());
-    [texts, length] = [[], 0];
-  }
+/** A guess. If it misses, a value that differs by nature is taken for one that must not. */
+function mayVary({ run, notes }: Observation, { diffs }: Found, recorder: Recorder): boolean {
+  if (run.usesSeed || Object.keys(run.sequences!).length > 0) return true;
+  const mayCall = notes.statements.some((words) => words.includes("(")) ||
+    diffs.some(({ is }) => is?.triggers.length || is?.hasRules || is?.columns.some(({ expression }) => expression));
+  return mayCall &&
+    recorder.samples.some((part) =>
+      newCells(recorder.tables[readHeader(part).table]!, part).some(([, cell]) => MAY_BE_RANDOM.test(cell))
+    );
 }
 
-/** `database` is its oid, which tells it from a later one of the same name. */
-export async function record(
-  outcome: Outcome,
+/** Runs the work again on the same snapshot, with another seed. */
+async function findVariation(
+  first: Observation,
   work: Work,
+  { seed }: Purpose,
+  recorder: Recorder,
+  parts: string[],
+): Promise<void> {
+  await first.before.connection.execute("ROLLBACK TO start");
+  const again: string[] = [];
+  const second = new Recorder((part) => first.budget.spend(again[again.push(part) - 1]!.length));
+  try {
+    await recordRows(await observe(first, work, new Notes(), `${seed} again`), second);
+  } catch (error) {
+    // With other random numbers it breaks a constraint. The commit will have the first ones.
+    if (first.run.usesSeed && isRefusal(causeOf(error)) && !isCollision(error)) return;
+    throw error;
+  }
+  markVariation({ tables: recorder.tables, parts }, { tables: second.tables, parts: again });
+}
+
+/** `database` is its oid, which tells it from a later one of the same name. `partsOf` gives the recorder's parts again. */
+export async function record(
+  observation: Observation,
+  work: Work,
+  purpose: Purpose,
   database: string,
-  keep: ((part: string) => void) | undefined,
+  recorder: Recorder,
+  partsOf: () => Promise<string[]>,
 ): Promise<Changed> {
-  const { before, notes, diffs, unseen, redefinitions } = outcome;
+  const { before, after, notes, writes, redefinitions, run } = observation;
   const hosts = redefinitions.flatMap(({ before: was }) => before.catalog.get(was?.host ?? 0) ?? []);
   if (hosts.some((host) => before.hidden.hasTable(host))) forbidden(BEYOND_REACH);
-  const parents = keep ? await findParents(outcome) : [];
-  const { irreversible, warnings } = await judgeUndo(outcome, work);
+  const found = await recordRows(observation, recorder);
+  const { diffs, unseen } = found;
+  work.check({ after, notes, writes, tables: recorder.tables, unseen, redefinitions });
 
-  const recorder = new Recorder(keep);
-  for (const { layout, rows } of [...diffs, ...parents]) {
-    const table = recorder.addTable(layout);
-    const byKind = Map.groupBy(rows, (row): PartHeader["kind"] => layout.parentOf ? "parent" : kindOf(row));
-    for (const kind of ["deleted", "updated", "inserted", "parent"] as const) {
-      addRows(recorder, table, kind, byKind.get(kind) ?? []);
-    }
+  const plain = await isPlain(observation, diffs);
+  const isOneTable = diffs.length === 1 && diffs[0]!.is?.foreignKeys.every(({ table, parent }) => table !== parent);
+  const inParts = plain &&
+    diffs.every(({ layout }) =>
+      layout.updated === sizeOf(layout) && layout.keyed || (isOneTable && layout.deleted === sizeOf(layout))
+    );
+  const engine: Extras = { postgres: redefinitions, inParts: inParts || undefined };
+  const verdict = judgeBlindSpots(observation, found);
+  // Only trying the undo counts the rows that point at a key which went from one row to another.
+  const mayReuseKeys = diffs.some(({ layout, is }) =>
+    layout.deleted > 0 && layout.deleted < sizeOf(layout) && is?.foreignKeys.some(({ parent }) => parent === is.oid)
+  );
+  const isSmall = recorder.tables.reduce((sum, table) => sum + sizeOf(table), 0) <= FEW_ROWS;
+  const needsTrial = mayReuseKeys || { rehearsal: isSmall || !plain, insert: !plain, commit: false }[purpose.kind];
+  if (needsTrial && !verdict.irreversible && diffs.length + redefinitions.length > 0) {
+    const manifest = { version: KEPT_VERSION, run, tables: recorder.tables, schema: [], engine };
+    const tried = await tryUndo(observation, found, manifest, await partsOf());
+    verdict.irreversible = tried.irreversible;
+    if (!tried.irreversible) verdict.warnings.push(...tried.warnings);
   }
-  const changed = recorder.finish({
+  if (purpose.kind === "rehearsal" && mayVary(observation, found, recorder)) {
+    await findVariation(observation, work, purpose, recorder, await partsOf());
+  }
+  return recorder.finish({
+    run,
     schema: redefinitions.map(schemaChangeOf),
     uncounted: unseen.map(({ table }) => table.name),
     broken: [],
-    engine: { postgres: redefinitions } satisfies Extras,
+    engine,
     basis: [
       database,
       diffs.map(({ was }) => was && [was.oid, was.columns.map(({ definition }) => definition), was.triggers]),
     ],
-    irreversible,
-    warnings: [...notes.warnings, ...warnings],
+    irreversible: verdict.irreversible,
+    warnings: [...new Set([...notes.warnings, ...verdict.warnings])],
     doubts: notes.doubts,
-    readsClock: notes.statements.some((words) => {
-      const where = words.indexOf("where");
-      return where !== -1 && words.some((_, at) => at > where && readsClock(words, at));
-    }),
   });
-  // A new column whose default is the time holds that of this run, in rows that no part lists.
-  const hasComputedFill = diffs.some(({ layout }) => layout.columns.some(({ computed, fill }) => computed && fill));
-  return { ...changed, exact: changed.exact && !hasComputedFill };
 }

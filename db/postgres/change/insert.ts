@@ -1,5 +1,5 @@
 /** Adds rows under db:write, which needs no confirmation because it removes nothing. */
-import { checkRows, explainRemoval } from "../../change/statements.ts";
+import { checkRowLengths, explainRemoval } from "../../change/statements.ts";
 import type { Inserted, Insertion, Limits, Value } from "../../database.ts";
 import { forbidden, Positioned, Rejection } from "../../rejection.ts";
 import { startKeys } from "../../reply.ts";
@@ -9,6 +9,7 @@ import { isRefusal } from "../errors.ts";
 import { quoteName } from "../sql_text.ts";
 import { toParameter, toStored } from "../values.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
+import { FOREIGN_WRITE } from "./counters.ts";
 import { readable } from "./rows.ts";
 import type { Notes, Work } from "./work.ts";
 
@@ -18,7 +19,7 @@ const SKIPPED = "A trigger or rule of the table skipped this row, so nothing was
 async function insertRows(visible: VisibleSchema, table: Table, insertion: Insertion, notes: Notes, limits: Limits) {
   const { connection } = visible;
   const columns = visible.writableColumns(table, insertion.columns).map(({ name }) => quoteName(name));
-  const position = checkRows(insertion);
+  const position = checkRowLengths(insertion);
   const rows = insertion.rows.map((row, index) => {
     try {
       return row.map(toParameter);
@@ -81,10 +82,13 @@ export function insertion(rows: Insertion, limits: Limits): { work: Work; insert
   let result: Inserted, table: Table;
   const work: Work = {
     changesSchema: false,
-    isReviewed: false,
     async perform(visible, notes) {
       table = await visible.writableTable(rows.table);
       notes.direct.add(table.oid);
+      notes.writesOnce = true;
+      if (visible.catalog.relations.some(({ kind, root }) => kind === "foreign table" && root === table.oid)) {
+        forbidden(FOREIGN_WRITE);
+      }
       result = await insertRows(visible, table, rows, notes, limits);
     },
     // The server's own count decides, since it includes rows that the role cannot see.

@@ -20,8 +20,6 @@ export interface KeptLayout extends Layout {
   columns: KeptColumn[];
   was?: TableName;
   is?: TableName;
-  /** False if the table has no key, so that `key` is all of its columns and rows can be alike. */
-  keyed: boolean;
   /** Rows that a trigger added to a log that the role cannot delete from. An undo leaves them. */
   stays?: boolean;
   /**
@@ -36,16 +34,19 @@ export interface TableDiff {
   rows: RowChange[];
 }
 
-export interface Copy {
+/** A kept copy, or some of its rows, in memory. */
+export interface LoadedCopy {
   tables: TableDiff[];
   redefinitions: Redefinition[];
 }
 
 export interface Extras {
   postgres: Redefinition[];
+  /** No row depends on another for going back, so an undo can take one part at a time. */
+  inParts?: boolean;
 }
 
-interface KeptManifest extends Manifest {
+export interface KeptManifest extends Manifest {
   tables: (KeptLayout & Record<RowKind, number>)[];
   engine: Extras;
 }
@@ -94,9 +95,18 @@ export function readKept(kept: KeptCopy): KeptManifest {
   throw new Rejection("undo_conflict", "The copy was not made from a PostgreSQL database.");
 }
 
-export function readCopy(kept: KeptCopy): Copy {
-  const manifest = readKept(kept);
-  const tables = manifest.tables.map((layout): TableDiff => ({ layout, rows: [] }));
-  for (const part of kept.parts()) tables[readHeader(part).table]!.rows.push(...readRows(part));
-  return { tables, redefinitions: manifest.engine.postgres };
+/** The rows that an undo has to write together. Parents come first, since they are checked before anything is written. */
+export function* loadCopy(manifest: KeptManifest, kept: KeptCopy): Generator<LoadedCopy> {
+  const { tables: layouts, engine: { postgres: redefinitions, inParts } } = manifest;
+  const tables = layouts.map((layout): TableDiff => ({ layout, rows: [] }));
+  for (const parents of inParts ? [true, false] : [undefined]) {
+    for (const part of kept.parts()) {
+      const { table, kind } = readHeader(part);
+      if (!inParts) tables[table]!.rows.push(...readRows(part));
+      else if (parents === (kind === "parent")) {
+        yield { tables: [{ layout: layouts[table]!, rows: readRows(part) }], redefinitions };
+      }
+    }
+  }
+  if (!inParts) yield { tables, redefinitions };
 }

@@ -1,150 +1,157 @@
-/** Sets the database after the work against what it was before. */
-import type { RowKind } from "../../change/manifest.ts";
-import { BEYOND_REACH } from "../../change/statements.ts";
+/** Compares the tables before and after the change, and hands the rows that differ to the recorder. */
+import { sizeOf } from "../../change/manifest.ts";
+import { type Cell, joinRows, type PartKind, ROW_KINDS, type RowChange } from "../../change/parts.ts";
+import type { Recorder } from "../../change/recorder.ts";
+import { BEYOND_REACH, tooLarge } from "../../change/statements.ts";
+import { seemsFromClock } from "../../change/times.ts";
 import { forbidden } from "../../rejection.ts";
-import type { Catalog, Column, Table } from "../catalog.ts";
+import type { Table } from "../catalog.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
-import type { Counts } from "./counters.ts";
-import type { Redefinition } from "./definitions.ts";
-import { type Comparison, pairRows, sortRows } from "./diff.ts";
-import { type KeptLayout, layoutOf, type TableDiff } from "./layout.ts";
-import type { Row, RowReader } from "./rows.ts";
-import { isComplete, Search, type Versions } from "./search.ts";
-import { firedTriggers, type Happened, Volatility } from "./volatile.ts";
-import type { Notes } from "./work.ts";
+import { LOCATION_BYTES, MAX_ROWS } from "./budget.ts";
+import { type Pair, pairCopies, pairVersions } from "./diff.ts";
+import { type KeptLayout, kindOf, layoutOf } from "./layout.ts";
+import { type Observation, wasRewritten } from "./observe.ts";
+import { Parents } from "./parents.ts";
+import { EVERY_ROW, readable, type RowReader } from "./rows.ts";
+import { isComplete, Search, type Versions, versionsOf } from "./search.ts";
+import { firedTriggers } from "./triggers.ts";
+import type { Unseen } from "./work.ts";
 
-/** All that is known once the work is done. */
-export interface Observation {
-  before: VisibleSchema;
-  after: VisibleSchema;
-  notes: Notes;
-  writes: Map<number, Counts>;
-  redefinitions: Redefinition[];
-  /** The tables that were copied whole before the work, because no other connection can read them now. */
-  copies: Map<number, Row[]>;
-  reader: RowReader;
-  /** Lends a reader of the database as it was. */
-  asItWas(read: (reader: RowReader) => Promise<void>): Promise<void>;
+const PART_LENGTH = 200_000;
+
+export interface Diff {
+  was?: Table;
+  is?: Table;
+  /** The recorder's own, with the counts. */
+  layout: KeptLayout & Recorder["tables"][number];
+  /** The positions of the columns that differ in some updated row. */
+  altered: Set<number>;
 }
 
-type Diff = TableDiff & Pick<Comparison, "was" | "is">;
-
-export interface Outcome extends Observation {
+export interface Found {
   diffs: Diff[];
-  /** Tables with written rows that the role cannot see. */
-  unseen: Versions[];
+  versions: Versions[];
+  unseen: Unseen[];
 }
 
-export function wasRewritten(oid: number, before: Catalog, after: Catalog): boolean {
-  return before.relations.some((part) => part.root === oid && after.get(part.oid)?.storage !== part.storage);
-}
-
-async function compareAll(observation: Observation): Promise<{ comparisons: Comparison[]; unseen: Versions[] }> {
-  const { before, after, notes, writes, redefinitions, copies, reader } = observation;
+/** Every table that was written, copied or redefined. Those that the statements name come first. */
+async function tablesOf(
+  { before, after, notes, writes, copies, redefinitions }: Observation,
+): Promise<Pick<Diff, "was" | "is">[]> {
   const redefined = redefinitions.flatMap(({ before, after }) => [before, after])
     .flatMap((definition) => definition?.type === "table" ? definition.host : []);
-  const relationsIn = ({ catalog }: VisibleSchema): Promise<Table[]> =>
-    catalog.tables(
-      [...new Set([...writes.keys(), ...copies.keys(), ...redefined])].flatMap((oid) => catalog.get(oid) ?? [])
-        .filter(({ oid, root }) => oid === root),
-    );
-  const [old, now] = [await relationsIn(before), await relationsIn(after)];
+  const oids = [...new Set([...writes.keys(), ...copies.keys(), ...redefined])];
+  const read = ({ catalog }: VisibleSchema): Promise<Table[]> =>
+    catalog.tables(oids.flatMap((oid) => catalog.get(oid) ?? []).filter(({ oid, root }) => oid === root));
+  const [old, now] = [await read(before), await read(after)];
   if (old.some((table) => before.hidden.hasTable(table))) forbidden(BEYOND_REACH);
+  const named = [...notes.direct];
+  return oids.map((oid) => ({
+    was: old.find((table) => table.oid === oid),
+    is: now.find((table) => table.oid === oid),
+  }))
+    .filter(({ was, is }) => was ?? is).map(({ was, is }) => {
+      const { oid, name } = (is ?? was)!;
+      const rank = named.includes(oid) ? named.indexOf(oid) : named.length + Number(!!was && !!is);
+      return { was, is, rank, label: JSON.stringify([name, was?.name]) };
+    }).sort((a, b) => a.rank - b.rank || (a.label < b.label ? -1 : 1));
+}
 
-  const written = now.filter(({ oid }) => writes.has(oid) && before.catalog.get(oid) && !copies.has(oid))
-    .map((table): Versions => ({ table, counts: writes.get(table.oid)!, old: [], new: [] }));
-  const traceable = written.filter(({ table }) => table.traceable);
-  if (traceable.length > 0) {
-    const rootOf = (oid: number): number | undefined => after.catalog.get(oid)?.root;
-    await observation.asItWas((old) => new Search({ old, new: reader }).run(traceable, notes.places, rootOf));
+/** Adds what the comparison needs to know of each column. */
+function describe(
+  { notes, after, writes }: Observation,
+  was: Table | undefined,
+  is: Table | undefined,
+  hasTriggers: boolean,
+): KeptLayout {
+  const layout: KeptLayout = {
+    ...layoutOf(was, is),
+    direct: notes.direct.has((is ?? was)!.oid) || !was || !is || undefined,
+  };
+  if (!is) return layout;
+  const words = new Set(notes.statements.filter((words) => layout.direct || words.includes(is.bareName)).flat());
+  for (const column of layout.columns) {
+    const { identity, expression, generated } = is.columns.find(({ name }) => name === column.after) ?? {};
+    const key = is.foreignKeys.find(({ table, columns }) => table === is.oid && columns.includes(column.after!));
+    column.hasDefault = !!identity || (!generated && expression?.includes("(")) || undefined;
+    column.references = key && after.catalog.get(key.parent)?.name;
+    column.byTrigger = hasTriggers && writes.has(is.oid) && !generated && !words.has(column.after!) || undefined;
   }
-  // Elsewhere a shortfall means that a row was written twice. Here it may also be a row that a policy hides.
-  const unseen = written.filter((found) =>
-    !found.table.traceable || (found.table.rowSecurity && !(isComplete(found, "old") && isComplete(found, "new")))
-  );
+  return layout;
+}
 
-  const comparisons: Comparison[] = [];
-  for (const oid of new Set([...old, ...now].map(({ oid }) => oid))) {
-    const [was, is] = [old, now].map((tables) => tables.find((table) => table.oid === oid));
-    const found = written.find(({ table }) => table.oid === oid);
+export function addRows(recorder: Recorder, table: number, kind: PartKind, rows: RowChange[]): void {
+  const lengthOf = (cells: Cell[] = []): number => cells.reduce((sum, cell) => sum + cell.length + 1, 0);
+  for (let start = 0, end = 0; start < rows.length; start = end) {
+    for (let length = 0; end < rows.length && length < PART_LENGTH; end++) {
+      length += lengthOf(rows[end]!.before) + lengthOf(rows[end]!.after);
+    }
+    recorder.addRows({ table, kind, count: end - start }, joinRows(rows.slice(start, end)));
+  }
+}
+
+async function recordTables(observation: Observation, old: RowReader, recorder: Recorder): Promise<Found> {
+  const { before, after, notes, writes, copies, reader, redefinitions, budget, run } = observation;
+  const tables = await tablesOf(observation);
+  const written = tables.flatMap(({ was, is }) => was && is && writes.has(is.oid) && !copies.has(is.oid) ? is : []);
+  const versions = written.filter(({ traceable }) => traceable).map((table) =>
+    versionsOf(table, writes.get(table.oid)!)
+  );
+  const expected = versions.reduce((sum, { expected }) => sum + Math.max(expected.old, expected.new), 0);
+  if (expected > MAX_ROWS) throw tooLarge("It changes over 1,000,000 rows");
+  budget.spend(expected * LOCATION_BYTES);
+  await new Search({ old, new: reader }).run(versions, notes, (oid) => after.catalog.get(oid)?.root);
+
+  const hasTriggers = tables.some(({ is }) => is && firedTriggers(is, writes.get(is.oid)).length > 0);
+  const parents = new Parents(after, reader);
+  const diffs: Diff[] = [];
+  for (const { was, is } of tables) {
+    const { oid, mayDelete } = (is ?? was)!;
+    const at = recorder.addTable(describe(observation, was, is, hasTriggers));
+    const diff: Diff = { was, is, layout: recorder.tables[at]!, altered: new Set() };
+    const [found, updates] = [versions.find(({ table }) => table.oid === oid), !!writes.get(oid)?.updated];
     const isWhole = !was || copies.has(oid);
     if (isWhole && is?.rowSecurity) forbidden(BEYOND_REACH);
-    comparisons.push({
+    const whole = {
       was,
       is,
-      old: copies.get(oid) ?? found?.old ?? [],
-      new: isWhole && is ? await reader.rows(is) : found?.new ?? [],
-      moved: isWhole && wasRewritten(oid, before.catalog, after.catalog),
-      updates: (writes.get(oid)?.updated ?? 0) > 0,
-    });
+      old: copies.get(oid) ?? [],
+      new: isWhole && is ? await reader.rows(is, EVERY_ROW, budget) : [],
+    };
+    const chunks = found ? pairVersions({ old, new: reader }, diff.layout, found, updates) : [
+      pairCopies(reader, diff.layout, { ...whole, moved: wasRewritten(oid, before.catalog, after.catalog) }, updates),
+    ];
+    // What was written may be a column that the role cannot read, or a time that came out the same.
+    const countsRewrites = notes.countsRewrites || (is && readable(is).length < is.columns.length);
+    const differs = ({ before, after, written }: Pair): boolean => {
+      if (!before || !after) return true;
+      let isAltered = false;
+      for (const [i, cell] of before.entries()) if (cell !== after[i]) isAltered = !!diff.altered.add(i);
+      return isAltered ||
+        !!written && (!!countsRewrites || after.some((cell) => run.readsClock && seemsFromClock(cell, run)));
+    };
+    for await (const pairs of chunks) {
+      const byKind = Map.groupBy(pairs.filter(differs), kindOf);
+      for (const kind of ROW_KINDS) addRows(recorder, at, kind, byKind.get(kind) ?? []);
+      if (was && recorder.keep) parents.note(was, diff.layout, at, pairs);
+    }
+    const { layout } = diff;
+    const isRedefined = redefinitions.some(({ before, after }) => (after ?? before)!.id === `${oid}`);
+    if (sizeOf(layout) === 0 && !isRedefined) recorder.tables.pop();
+    else diffs.push(diff);
+    if (!isRedefined && !layout.direct && !mayDelete && layout.inserted === sizeOf(layout)) layout.stays = true;
   }
-  return { comparisons, unseen };
+  for await (const { layout, rows } of parents.read()) addRows(recorder, recorder.addTable(layout), "parent", rows);
+
+  // Elsewhere a shortfall means that a row was written twice. Here it may also be a row that a policy hides.
+  const unseen = written.filter((table) => {
+    const found = versions.find((other) => other.table === table);
+    return !found || (table.rowSecurity && !isComplete(found));
+  });
+  const byName = unseen.sort((a, b) => a.name < b.name ? -1 : 1);
+  return { diffs, versions, unseen: byName.map((table) => ({ table, counts: writes.get(table.oid)! })) };
 }
 
-/** The role's privileges do not bind a trigger or a cascade, which could copy a hidden value or overwrite it unseen. */
-function checkHiddenColumns({ before: { hidden }, writes }: Observation, table: Table, happened: Happened): void {
-  const names = hidden.columnsOf(table);
-  const triggered = firedTriggers(table, happened).some(({ words }) => names.some((name) => words.includes(name)));
-  const cascaded = happened(table, "updated") &&
-    table.foreignKeys.some((key) =>
-      key.table === table.oid && key.columns.some((name) => names.includes(name)) &&
-      ((/[nd]/.test(key.onDelete) && writes.get(key.parent)?.deleted) ||
-        (/[cnd]/.test(key.onUpdate) && writes.get(key.parent)?.updated))
-    );
-  if (triggered || cascaded) forbidden(BEYOND_REACH);
-}
-
-async function diffOf(
-  { after, notes, redefinitions }: Observation,
-  comparison: Comparison,
-  computedIn: (column: Column, isAdded: boolean) => RowKind[],
-): Promise<Diff | undefined> {
-  const { was, is } = comparison;
-  const { oid, mayDelete } = (is ?? was)!;
-  const layout: KeptLayout = { ...layoutOf(was, is), direct: notes.direct.has(oid) || !was || !is || undefined };
-  for (const column of layout.columns) {
-    const stored = is?.columns.find(({ name }) => name === column.after);
-    const kinds = stored ? computedIn(stored, was !== undefined && !column.was) : [];
-    if (kinds.length > 0) column.computed = kinds;
-  }
-  // What differs may be the clock, which the effect must not follow, or a column that the role cannot read.
-  const isStamped = layout.columns.some(({ computed }) => computed?.includes("updated"));
-  const countsRewrites = notes.countsRewrites || isStamped || is?.columns.some(({ readable }) => !readable);
-  const rows = (await pairRows(after.connection, layout, comparison)).filter(({ before, after, written }) =>
-    !before || !after || (written && countsRewrites) || before.some((cell, i) => cell !== after[i])
-  );
-  if (!redefinitions.some(({ before, after }) => (after ?? before)!.id === `${oid}`)) {
-    if (rows.length === 0) return undefined;
-    if (!layout.direct && !mayDelete && rows.every(({ before }) => !before)) layout.stays = true;
-  }
-  return { was, is, layout, rows: sortRows(layout, rows) };
-}
-
-export async function findOutcome(observation: Observation): Promise<Outcome> {
-  const { after, notes, writes } = observation;
-  const { comparisons, unseen } = await compareAll(observation);
-  const tables = comparisons.flatMap(({ is }) => is ?? []);
-  const happened: Happened = (table, kind) => (writes.get(table.oid)?.[kind] ?? 0) > 0;
-  for (const table of tables) checkHiddenColumns(observation, table, happened);
-  const volatility = await Volatility.load(after.connection, tables, notes.statements);
-  const computed = volatility.computed(notes.statements, happened);
-
-  const diffs: Diff[] = [];
-  for (const comparison of comparisons) {
-    const diff = await diffOf(
-      observation,
-      comparison,
-      (column, isAdded) =>
-        isAdded && volatility.hasVolatileDefault(column)
-          ? ["inserted", "updated"]
-          : computed.kindsOf(comparison.is!, column.name),
-    );
-    if (diff) diffs.push(diff);
-  }
-  const named = [...notes.direct];
-  const position = ({ was, is, layout }: Diff): number =>
-    named.includes((is ?? was)!.oid) ? named.indexOf((is ?? was)!.oid) : named.length + Number(!layout.direct);
-  const label = ({ layout }: Diff): string => JSON.stringify([layout.after ?? layout.before, layout.before]);
-  diffs.sort((a, b) => position(a) - position(b) || (label(a) < label(b) ? -1 : 1));
-  return { ...observation, diffs, unseen: unseen.sort((a, b) => a.table.name < b.table.name ? -1 : 1) };
+export function recordRows(observation: Observation, recorder: Recorder): Promise<Found> {
+  return observation.asItWas((old) => recordTables(observation, old, recorder));
 }

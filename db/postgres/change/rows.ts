@@ -1,18 +1,18 @@
-/** Reads rows as cells, within a bound on what one change may hold in memory. */
+/** Reads rows as cells. */
 import type { Cell } from "../../change/parts.ts";
-import { forbidden } from "../../rejection.ts";
 import type { Column, Table } from "../catalog.ts";
-import type { Connection, Text } from "../connection.ts";
+import type { Connection, Step, Text } from "../connection.ts";
 import { quoteName } from "../sql_text.ts";
 import { textOf, toCell } from "../values.ts";
+import { type Budget, CELL_BYTES, passed, ROW_BYTES } from "./budget.ts";
 
-const MAX_BYTES = 250_000_000;
-/** Roughly what JavaScript spends on a row and on a cell, besides their text. */
-const [ROW_BYTES, CELL_BYTES] = [120, 32];
+const [FIRST_CHUNK_ROWS, CHUNK_ROWS, CHUNK_BYTES] = [50, 5000, 2_000_000];
+
+/** A partition's oid and a ctid, which together name one version of one row. */
+export type Location = string;
 
 export interface Row {
-  /** Its partition and its ctid, which together name one version of one row. */
-  place: string;
+  location: Location;
   /** One for each column that the role can read. */
   cells: Cell[];
 }
@@ -31,18 +31,27 @@ export interface Lookup {
   byText?: boolean;
 }
 
-export const placeOf = ([table, ctid]: Text[]): string => `${table} ${ctid}`;
+export const EVERY_ROW: Condition = { where: "true", values: [] };
+export const locationOf = (table: Text | undefined, ctid: Text | undefined): Location => `${table} ${ctid}`;
 export const readable = (table: Table): Column[] => table.columns.filter((column) => column.readable);
 /** A table that others inherit from is a table of its own. A partitioned one is all of its partitions. */
 export const rowsOf = (table: Table): string => table.partitioned ? table.sql : `ONLY ${table.sql}`;
-export const ctidsOf = (places: string[]): string => `{${places.map((place) => `"${place.split(" ")[1]}"`)}}`;
+const cellsOf = (table: Table): string[] => readable(table).map(({ name }) => `t.${quoteName(name)}`);
+
+function ctidsOf(locations: Iterable<Location>): string {
+  return `{${Array.from(locations, (location) => `"${location.slice(location.indexOf(" ") + 1)}"`)}}`;
+}
 
 /** Rows as one parameter, which `jsonb_array_elements` takes apart. */
 export const asJson = (rows: Cell[][]): string => JSON.stringify(rows.map((row) => row.map(textOf)));
 
-function comparison({ columns, types, byText }: Lookup): [string, string] {
-  const sides = [columns.map((name) => `t.${quoteName(name)}`), types.map((type, i) => `(k.v->>${i})::${type}`)];
-  return sides.map((side) => byText ? `ROW(${side})::text` : `${side}`) as [string, string];
+export function tupleOf({ types }: Lookup): string[] {
+  return types.map((type, i) => `(k.v->>${i})::${type}`);
+}
+
+function comparison(lookup: Lookup): [string, string] {
+  const sides = [lookup.columns.map((name) => `t.${quoteName(name)}`), tupleOf(lookup)];
+  return sides.map((side) => lookup.byText ? `ROW(${side})::text` : `${side}`) as [string, string];
 }
 
 export function among(lookup: Lookup, tuples: Cell[][]): Condition {
@@ -50,76 +59,128 @@ export function among(lookup: Lookup, tuples: Cell[][]): Condition {
   return { where: `(${own}) IN (SELECT ${given} FROM jsonb_array_elements($1) AS k(v))`, values: [asJson(tuples)] };
 }
 
-export function at(places: string[]): Condition {
-  return { where: "t.ctid = ANY ($1::tid[])", values: [ctidsOf(places)] };
+/** In a partitioned table this also matches the same ctids in other partitions. */
+export function at(locations: Iterable<Location>): Condition {
+  return { where: "t.ctid = ANY ($1::tid[])", values: [ctidsOf(locations)] };
 }
 
-export class Budget {
-  #left = MAX_BYTES;
-
-  spend(row: Text[]): void {
-    this.#left -= row.reduce((sum, cell) => sum + (cell?.length ?? 0) + CELL_BYTES, ROW_BYTES);
-    if (this.#left > 0) return;
-    forbidden(
-      "The rows to compare come to over 250 MB, too much to review. Change fewer. A schema change that rewrites a " +
-        "table, drops from it or also writes its rows compares that whole table.",
-    );
-  }
+/** The size of a table's rows on disk, with its partitions. */
+export async function bytesOf(connection: Connection, { sql }: Pick<Table, "sql">): Promise<number> {
+  const size = "SELECT coalesce(sum(pg_relation_size(relid)), pg_relation_size($1)) FROM pg_partition_tree($1)";
+  return Number((await connection.rows(size, sql))[0]![0]);
 }
 
 export class RowReader {
-  constructor(readonly connection: Connection, private readonly budget: Budget = new Budget()) {}
+  constructor(readonly connection: Connection) {}
 
   /** `tail` is what follows the condition. */
-  async places(table: Table, { where, values }: Condition, tail: string = ""): Promise<string[]> {
-    const sql = `SELECT t.tableoid, t.ctid FROM ${rowsOf(table)} AS t WHERE ${where} ${tail}`;
-    const places: string[] = [];
-    await this.#read(sql, values, 2, (place) => places.push(placeOf(place)));
-    return places;
+  async locations(table: Table, { where, values }: Condition, tail: string = ""): Promise<Location[]> {
+    const found = `SELECT t.tableoid, t.ctid FROM ${rowsOf(table)} AS t WHERE ${where} ${tail}`;
+    const [row] = await this.connection.rows(
+      `SELECT string_agg(tableoid || ' ' || ctid, ';') FROM (${found}) AS f`,
+      ...values,
+    );
+    return row![0]?.split(";") ?? [];
   }
 
-  async rows(table: Table, { where, values }: Condition = { where: "true", values: [] }): Promise<Row[]> {
-    const select = ["t.tableoid", "t.ctid", ...readable(table).map(({ name }) => `t.${quoteName(name)}`)];
+  /** The distinct values of some columns. */
+  async values(table: Table, columns: string[], { where, values }: Condition): Promise<Cell[][]> {
+    const tuples: Cell[][] = [];
+    const sql = `SELECT DISTINCT ${columns.map((name) => `t.${quoteName(name)}`)} FROM ${
+      rowsOf(table)
+    } AS t WHERE ${where}`;
+    await this.connection.run([reading(sql, values, 0, (_, cells) => tuples.push(cells))]);
+    return tuples;
+  }
+
+  /** With a `budget`, for rows that will be held. */
+  async rows(table: Table, { where, values }: Condition, budget?: Budget): Promise<Row[]> {
     const rows: Row[] = [];
-    const sql = `SELECT ${select} FROM ${rowsOf(table)} AS t WHERE ${where}`;
-    await this.#read(sql, values, 2, (place, cells) => rows.push({ place: placeOf(place), cells }));
+    const sql = `SELECT ${["t.tableoid", "t.ctid", ...cellsOf(table)]} FROM ${rowsOf(table)} AS t WHERE ${where}`;
+    await this.connection.run([reading(sql, values, 2, ([oid, ctid], cells, bytes) => {
+      budget?.spend(bytes);
+      rows.push({ location: locationOf(oid, ctid), cells });
+    })]);
     return rows;
   }
 
-  /**
-   * The rows that match each tuple. Equal tuples share one array. With `glimpse`, the other columns are cut to what it
-   * takes to know a row again.
-   */
-  async matching(table: Table, lookup: Lookup, tuples: Cell[][], glimpse: boolean = false): Promise<Row[][]> {
+  /** Those rows a few at a time, in the order of these columns or else as they are stored. */
+  async *chunks(table: Table, locations: Set<Location>, order?: Lookup): AsyncGenerator<Row[]> {
+    if (locations.size === 0) return;
+    const { where, values } = at(locations);
+    const sorted = order ? comparison(order)[0] : "t.tableoid, t.ctid";
+    const select = `SELECT ${["t.tableoid", "t.ctid", ...cellsOf(table)]} FROM ${rowsOf(table)} AS t WHERE ${where}`;
+    let steps: Step[] = [{ sql: `DECLARE chunks NO SCROLL CURSOR FOR ${select} ORDER BY ${sorted}`, values }];
+    for (let wanted = FIRST_CHUNK_ROWS, count = wanted; count === wanted; steps = []) {
+      const rows: Row[] = [];
+      let size = count = 0;
+      await this.connection.run([
+        ...steps,
+        reading(`FETCH ${wanted} FROM chunks`, [], 2, ([oid, ctid], cells, bytes) => {
+          [count, size] = [count + 1, size + bytes];
+          const location = locationOf(oid, ctid);
+          if (locations.has(location)) rows.push({ location, cells });
+        }),
+      ]);
+      if (count === wanted) count = wanted = Math.ceil(Math.min(CHUNK_ROWS, count * CHUNK_BYTES / size));
+      yield rows;
+    }
+    await this.connection.execute("CLOSE chunks");
+  }
+
+  /** An old version points at the one that replaced it, even if the key changed or there is none. */
+  async successors(table: Table, old: Row[]): Promise<(Row | undefined)[]> {
+    const found: (Row | undefined)[] = [];
+    const sql = `SELECT ${["t.tableoid", "t.ctid", "s.n", ...cellsOf(table)]}
+      FROM (SELECT n, currtid2($1, ctid) AS ctid FROM unnest($2::tid[]) WITH ORDINALITY AS u(ctid, n)) AS s,
+        LATERAL (SELECT ${[
+      "tableoid",
+      "ctid",
+      ...cellsOf(table),
+    ]} FROM ONLY ${table.sql} AS t WHERE t.ctid = s.ctid OFFSET 0) AS t`;
+    await this.connection.run([
+      reading(sql, [table.sql, ctidsOf(old.map(({ location }) => location))], 3, ([oid, ctid, n], cells) => {
+        found[Number(n) - 1] = { location: locationOf(oid, ctid), cells };
+      }),
+    ]);
+    return found;
+  }
+
+  /** The rows that match each tuple. Equal tuples share one array. */
+  async matching(table: Table, lookup: Lookup, tuples: Cell[][]): Promise<Row[][]> {
     if (tuples.length === 0) return [];
     const distinct = new Map(tuples.map((tuple) => [`${tuple}`, { tuple, rows: [] as Row[] }]));
     const groups = [...distinct.values()];
-    const cells = readable(table).map(({ name, numeric }) =>
-      glimpse && !numeric && !lookup.columns.includes(name)
-        ? `left(t.${quoteName(name)}::text, 60)`
-        : `t.${quoteName(name)}`
-    );
     const [own, given] = comparison(lookup);
-    const sql = `SELECT ${["t.tableoid", "t.ctid", "k.n", ...cells]}
+    const sql = `SELECT ${["t.tableoid", "t.ctid", "k.n", ...cellsOf(table)]}
       FROM jsonb_array_elements($1) WITH ORDINALITY AS k(v, n) JOIN ${rowsOf(table)} AS t ON (${own}) = (${given})`;
-    await this.#read(
-      sql,
-      [asJson(groups.map(({ tuple }) => tuple))],
-      3,
-      (lead, cells) => groups[Number(lead[2]) - 1]!.rows.push({ place: placeOf(lead), cells }),
-    );
+    await this.connection.run([
+      reading(sql, [asJson(groups.map(({ tuple }) => tuple))], 3, ([oid, ctid, n], cells) => {
+        groups[Number(n) - 1]!.rows.push({ location: locationOf(oid, ctid), cells });
+      }),
+    ]);
     return tuples.map((tuple) => distinct.get(`${tuple}`)!.rows);
   }
+}
 
-  /** The first `lead` columns stay text, and the rest become cells. */
-  #read(sql: string, values: Text[], lead: number, take: (lead: Text[], cells: Cell[]) => void): Promise<void> {
-    return this.connection.run([{
-      sql,
-      values,
-      onRow: (row, fields) => {
-        this.budget.spend(row);
-        take(row.slice(0, lead), row.slice(lead).map((text, i) => toCell(text, fields[lead + i]!.dataTypeID)));
-      },
-    }]);
-  }
+/** The first `lead` columns stay text, and the rest become cells. */
+export function reading(
+  sql: string,
+  values: Text[],
+  lead: number,
+  take: (row: Text[], cells: Cell[], bytes: number) => void,
+): Step {
+  return {
+    sql,
+    values,
+    onRow(row, fields) {
+      const cells: Cell[] = new Array(row.length - lead);
+      let bytes = ROW_BYTES;
+      for (let i = lead; i < row.length; i++) {
+        bytes += CELL_BYTES + (cells[i - lead] = toCell(row[i]!, fields[i]!.dataTypeID)).length;
+      }
+      take(row, cells, bytes);
+      passed(bytes);
+    },
+  };
 }

@@ -3,22 +3,25 @@
  * as it is, and a version counts only if just one of them sees it. The cheap ways of looking come first, and the
  * server's counts tell when nothing is left to find. Only otherwise is a table scanned.
  */
-import type { Cell } from "../../change/parts.ts";
 import type { Table } from "../catalog.ts";
 import { quoteName } from "../sql_text.ts";
 import type { Counts } from "./counters.ts";
-import { among, at, type Condition, readable, type Row, type RowReader } from "./rows.ts";
-import type { Side } from "./work.ts";
+import { among, at, bytesOf, type Condition, EVERY_ROW, type Location, readable, type RowReader } from "./rows.ts";
+import type { Notes, Side } from "./work.ts";
 
 const SIDES: Side[] = ["old", "new"];
 /** A longer chain of foreign keys is left to the scan. */
 const MAX_ROUNDS = 12;
+/** Looking one row up by its key takes about as long as scanning this much. */
+const BYTES_FOR_A_LOOKUP = 4000;
+const FEW_ROWS = 1000;
 /** True of every version that was removed or made, and of a few others, such as those that were only locked. */
 const SUSPECT: Record<Side, string> = { old: "t.xmax <> 0", new: "age(t.xmin) <= 0" };
 
-export interface Versions extends Record<Side, Row[]> {
+export interface Versions extends Record<Side, Set<Location>> {
   table: Table;
-  counts: Counts;
+  /** At most this many are to be found. A row that was written twice counts twice. */
+  expected: Record<Side, number>;
 }
 
 /** The values of some columns of the rows found in one table tell where to look in another, or in the same. */
@@ -30,8 +33,12 @@ interface Link {
   followed: Record<Side, number>;
 }
 
-export function isComplete(found: Versions, side: Side): boolean {
-  return found[side].length >= found.counts.updated + found.counts[side === "old" ? "deleted" : "inserted"];
+export function versionsOf(table: Table, { deleted, updated, inserted }: Counts): Versions {
+  return { table, expected: { old: deleted + updated, new: inserted + updated }, old: new Set(), new: new Set() };
+}
+
+export function isComplete(found: Versions, ...sides: Side[]): boolean {
+  return (sides.length > 0 ? sides : SIDES).every((side) => found[side].size >= found.expected[side]);
 }
 
 function linksAmong(all: Versions[]): Link[] {
@@ -53,70 +60,74 @@ function linksAmong(all: Versions[]): Link[] {
 }
 
 export class Search {
+  readonly #scanned = new Set<Versions>();
+
   constructor(private readonly readers: Record<Side, RowReader>) {}
 
   /** Fills in `old` and `new`. */
-  async run(
-    all: Versions[],
-    hints: Record<Side, string[]>,
-    rootOf: (oid: number) => number | undefined,
-  ): Promise<void> {
+  async run(all: Versions[], notes: Notes, rootOf: (oid: number) => number | undefined): Promise<void> {
     for (const side of SIDES) {
-      const byTable = Map.groupBy(hints[side], (place) => rootOf(parseInt(place)));
+      const byTable = Map.groupBy(notes.locations[side], (location) => rootOf(parseInt(location)));
       for (const found of all) {
-        const places = byTable.get(found.table.oid);
-        if (places) await this.#probe(found, side, at(places));
+        const hints = byTable.get(found.table.oid) ?? [];
+        const isAllThatHappened = notes.writesOnce && hints.length === Math.max(found.expected.old, found.expected.new);
+        if (isAllThatHappened && found.expected[side] === hints.length) found[side] = new Set(hints);
+        else if (hints.length > 0) await this.#probe(found, side, at(hints));
       }
+    }
+    for (const found of all) {
+      const left = SIDES.reduce((sum, side) => sum + found.expected[side] - found[side].size, 0);
+      const isDense = left > FEW_ROWS &&
+        left * BYTES_FOR_A_LOOKUP > await bytesOf(this.readers.new.connection, found.table);
+      if (isDense) await this.#scan(found);
     }
     const links = linksAmong(all);
     for (let round = 0, grew = true; grew && round < MAX_ROUNDS; round++) {
       grew = false;
       for (const link of links) grew = await this.#follow(link) || grew;
     }
-    for (const found of all) {
+    for (const found of all.filter((found) => !this.#scanned.has(found))) {
       await this.#probeNewest(found);
-      for (const side of SIDES) await this.#probe(found, side, { where: "true", values: [] });
+      await this.#scan(found);
     }
   }
 
+  async #scan(found: Versions): Promise<void> {
+    for (const side of SIDES) await this.#probe(found, side, EVERY_ROW);
+    this.#scanned.add(found);
+  }
+
   async #follow({ from, fromColumns, to, toColumns, followed }: Link): Promise<boolean> {
-    if (SIDES.every((side) => isComplete(to, side))) return false;
-    const columns = readable(from.table);
-    const positions = fromColumns.map((name) => columns.findIndex((column) => column.name === name));
-    const tuples = new Map<string, Cell[]>();
+    const known = to.old.size + to.new.size;
+    const types = fromColumns.map((name) => from.table.columns.find((column) => column.name === name)!.type);
     for (const side of SIDES) {
-      for (const { cells } of from[side].slice(followed[side])) {
-        const tuple = positions.map((i) => cells[i]!);
-        tuples.set(`${tuple}`, tuple);
-      }
-      followed[side] = from[side].length;
+      if (isComplete(to) || this.#scanned.has(to) || followed[side] === from[side].size) continue;
+      const tuples = await this.readers[side].values(
+        from.table,
+        fromColumns,
+        at(from[side].values().drop(followed[side])),
+      );
+      followed[side] = from[side].size;
+      for (const other of SIDES) await this.#probe(to, other, among({ columns: toColumns, types }, tuples));
     }
-    if (tuples.size === 0) return false;
-    const condition = among({ columns: toColumns, types: positions.map((i) => columns[i]!.type) }, [
-      ...tuples.values(),
-    ]);
-    const before = to.old.length + to.new.length;
-    for (const side of SIDES) await this.#probe(to, side, condition);
-    return to.old.length + to.new.length > before;
+    return to.old.size + to.new.size > known;
   }
 
   /** The rows that a trigger adds to a log have the highest keys. */
   async #probeNewest(found: Versions): Promise<void> {
-    const { table, counts } = found;
+    const { table, expected } = found;
     const [first] = table.key;
     if (isComplete(found, "new") || !readable(table).some(({ name }) => name === first)) return;
-    const tail = `ORDER BY t.${quoteName(first!)} DESC LIMIT ${counts.inserted + 100}`;
-    await this.#probe(found, "new", at(await this.readers.new.places(table, { where: "true", values: [] }, tail)));
+    const tail = `ORDER BY t.${quoteName(first!)} DESC LIMIT ${expected.new + 100}`;
+    await this.#probe(found, "new", at(await this.readers.new.locations(table, EVERY_ROW, tail)));
   }
 
   async #probe(found: Versions, side: Side, { where, values }: Condition): Promise<void> {
     if (isComplete(found, side)) return;
-    const { table } = found;
     const [own, other] = [this.readers[side], this.readers[side === "old" ? "new" : "old"]];
-    const places = new Set(await own.places(table, { where: `${where} AND ${SUSPECT[side]}`, values }));
-    for (const { place } of found[side]) places.delete(place);
-    if (places.size > 0) { for (const place of await other.places(table, at([...places]))) places.delete(place); }
-    if (places.size === 0) return;
-    for (const row of await own.rows(table, at([...places]))) if (places.has(row.place)) found[side].push(row);
+    const suspects = (await own.locations(found.table, { where: `${where} AND ${SUSPECT[side]}`, values }))
+      .filter((location) => !found[side].has(location));
+    const seenByBoth = new Set(suspects.length > 0 ? await other.locations(found.table, at(suspects)) : []);
+    for (const location of suspects) if (!seenByBoth.has(location)) found[side].add(location);
   }
 }

@@ -1,41 +1,64 @@
 /** The work of a list of statements. */
+import { sizeOf } from "../../change/manifest.ts";
 import { nothingChanged, positionOf } from "../../change/statements.ts";
-import type { Statement } from "../../database.ts";
+import type { Statements } from "../../database.ts";
 import { Positioned } from "../../rejection.ts";
 import { Disconnected } from "../connection.ts";
 import type { Guard } from "../guard.ts";
+import { restrict } from "./batch.ts";
 import { changesSchema, compile } from "./compile.ts";
+import { checkSize, checkStaysInside } from "./preflight.ts";
 import type { Work } from "./work.ts";
 
-/** `confirmed` lets an empty effect through, to be refused as one that differs from the rehearsal's. */
-export function statements(list: Statement[], guard: Guard, confirmed: boolean): Work {
-  const hasSchemaChange = list.some(changesSchema);
+const POLICY = " Row-level security may hide rows from this server's role.";
+
+/** Only a rehearsal is refused for changing nothing. At the commit that is a difference like any other. */
+export function statementsWork({ statements, keys }: Statements, guard: Guard, isRehearsal: boolean): Work {
+  const hasSchemaChange = statements.some(changesSchema);
+  const [only] = statements.length === 1 && !hasSchemaChange && !keys ? statements : [];
+  let mayBeHidden = false;
+  const positioned = (index: number) => (error: unknown): never => {
+    throw error instanceof Disconnected ? error : new Positioned(positionOf(statements, index), error);
+  };
   return {
     changesSchema: hasSchemaChange,
-    isReviewed: true,
+    async prepare(visible) {
+      if (!isRehearsal || !only) return;
+      await compile(visible, only, guard, false).then((compiled) => checkSize(visible, compiled)).catch(positioned(0));
+    },
     async perform(visible, notes) {
-      notes.countsRewrites = list[0]?.kind !== "sql";
-      for (const [index, statement] of list.entries()) {
+      notes.countsRewrites = statements[0]?.kind !== "sql";
+      notes.writesOnce = statements.length === 1;
+      for (const [index, given] of statements.entries()) {
         try {
-          const compiled = await compile(visible, statement, guard, !hasSchemaChange);
+          const compiled = await compile(
+            visible,
+            keys ? await restrict(visible, given, keys) : given,
+            guard,
+            !hasSchemaChange,
+          );
           const { sql, values, words, target, returns, warnings = [] } = compiled;
-          await visible.connection.run([{ sql, values, onRow: returns && ((row) => notes.returned(returns, row)) }]);
           if (target) notes.direct.add(target.root);
+          mayBeHidden ||= target !== undefined && !hasSchemaChange && (await visible.catalog.table(target)).rowSecurity;
+          await checkStaysInside(visible, compiled);
+          await visible.connection.run([{ sql, values, onRow: returns && ((row) => notes.returned(returns, row)) }]);
           notes.statements.push(words);
+          notes.texts.push(sql, ...values.filter((value) => value !== null && value.length < 30) as string[]);
           notes.warnings.push(...warnings);
         } catch (error) {
-          throw error instanceof Disconnected ? error : new Positioned(positionOf(list, index), error);
+          positioned(index)(error);
         }
       }
     },
-    check({ diffs, unseen, redefinitions, notes, after }) {
-      if (confirmed || diffs.length + unseen.length + redefinitions.length > 0) return;
+    check({ tables, unseen, redefinitions, notes, after }) {
+      if (!isRehearsal || keys || tables.some(sizeOf) || unseen.length + redefinitions.length > 0) return;
       const skips = notes.statements.some((words) => words.includes("nothing")) ||
         [...notes.direct].some((oid) => after.catalog.get(oid)?.hasRules);
-      throw nothingChanged(
-        list,
+      const refusal = nothingChanged(
+        statements,
         skips ? "No row matches, or every row was skipped by ON CONFLICT or a rule" : undefined,
       );
+      throw mayBeHidden ? Object.assign(refusal, { message: refusal.message + POLICY }) : refusal;
     },
   };
 }

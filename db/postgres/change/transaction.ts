@@ -1,102 +1,69 @@
 /** Does a change in a transaction, the same way for the rehearsal and for the commit, and leaves it open. */
 import { setTimeout as sleep } from "node:timers/promises";
+import { Recorder } from "../../change/recorder.ts";
 import { BEYOND_REACH } from "../../change/statements.ts";
 import type { Access, Changed } from "../../database.ts";
-import { forbidden, Rejection } from "../../rejection.ts";
+import { forbidden } from "../../rejection.ts";
 import type { Table } from "../catalog.ts";
 import { RESET } from "../connection.ts";
-import { isCollision } from "../errors.ts";
 import type { Lease } from "../pool.ts";
 import { checkRole } from "../role.ts";
 import { quoteText } from "../sql_text.ts";
 import { VisibleSchema } from "../visible_schema.ts";
-import { readCounters, readLocks, writesBetween } from "./counters.ts";
-import { readDefinitions, redefinitions } from "./definitions.ts";
-import { record } from "./findings.ts";
-import { findOutcome, type Observation, wasRewritten } from "./outcome.ts";
-import { Budget, readable, type Row, RowReader } from "./rows.ts";
+import { Budget } from "./budget.ts";
+import { Contention } from "./contention.ts";
+import { readDefinitions } from "./definitions.ts";
+import { type Purpose, record } from "./findings.ts";
+import { observe, type Start, tablesToCopy } from "./observe.ts";
+import { recordRows } from "./outcome.ts";
+import { EVERY_ROW, readable, type Row, RowReader } from "./rows.ts";
 import { Notes, type Work } from "./work.ts";
 
-const MAX_ATTEMPTS = 20;
-const BACKOFF_MILLISECONDS = 10;
 const ISOLATION = "ISOLATION LEVEL REPEATABLE READ";
+/** Parts are held back up to this length, so that an attempt can still be given up. */
+const HELD_LENGTH = 8_000_000;
 /** Taking the id now makes every row that this transaction writes younger than any other that it can see. */
-const START =
-  "SELECT pg_export_snapshot(), pg_current_xact_id(), oid FROM pg_database WHERE datname = current_database()";
+const START = `
+  SELECT pg_export_snapshot(), oid, extract(epoch FROM now()) * 1000, pg_current_xact_id(), pg_backend_pid(), inet_client_port()
+  FROM pg_database WHERE datname = current_database()`;
 
-/** The tables whose old rows the work has destroyed, or has locked against the connection that would read them. */
-async function tablesToCopy(observation: Observation, locked: Set<number>): Promise<Table[]> {
-  const { before: { catalog: before }, after: { catalog: after }, writes, redefinitions } = observation;
-  const redefined = new Set(redefinitions.map(({ before }) => before?.host));
-  const suspects = before.relations.filter(({ oid, root, kind }) =>
-    kind === "table" && oid === root && (locked.has(oid) || redefined.has(oid) || !after.get(oid))
-  );
-  const tables: Table[] = [];
-  for (const was of await before.tables(suspects)) {
-    const is = after.get(was.oid) && await after.table(after.get(was.oid)!);
-    const keeps = was.columns.every(({ number, type }) =>
-      is?.columns.some((now) => now.number === number && now.type === type)
-    );
-    if (!is || !keeps || wasRewritten(was.oid, before, after) || (writes.has(was.oid) && locked.has(was.oid))) {
-      tables.push(was);
-    }
-  }
-  return tables;
-}
-
-async function reload({ connection, access }: VisibleSchema): Promise<VisibleSchema> {
-  try {
-    return await VisibleSchema.load(connection, access);
-  } catch (error) {
-    // Something that `hide` or `only` names is no longer there, or there is something new that they keep out.
-    throw error instanceof Rejection && error.code === "database_unavailable" ? forbidden(BEYOND_REACH) : error;
-  }
-}
-
-async function observe(lease: Lease, access: Access, work: Work, whole: Table[]) {
+async function begin(
+  lease: Lease,
+  access: Access,
+  work: Work,
+  whole: Table[],
+  locks: string[],
+  budget: Budget,
+): Promise<Start & { database: string }> {
   const { connection } = lease;
-  const { changesSchema } = work;
-  // The lock comes before the snapshot, or a row committed in between would be lost without being copied.
-  await connection.run([...connection.begin(ISOLATION), ...whole.map(({ sql }) => ({ sql: `LOCK TABLE ${sql}` }))]);
-  const [snapshot, transaction, database] = (await connection.rows(START))[0] as [string, string, string];
+  // The locks come before the snapshot, or a row committed in between would be lost without being copied.
+  const first = [...locks, ...whole.map(({ sql }) => `LOCK TABLE ${sql}`)];
+  await connection.run([...connection.begin(ISOLATION), ...first.map((sql) => ({ sql }))]);
+  const [snapshot, database, now, ...ids] = (await connection.rows(START))[0] as [string, string, ...string[]];
   await checkRole(connection, access);
   const before = await VisibleSchema.load(connection, access);
-  const definitions = changesSchema ? await readDefinitions(connection, before.catalog) : [];
-  const budget = new Budget();
-  const reader = new RowReader(connection, budget);
+  const definitions = work.changesSchema ? await readDefinitions(connection, before.catalog) : [];
   const copies = new Map<number, Row[]>();
   for (const table of await before.catalog.tables(whole.flatMap(({ oid }) => before.catalog.get(oid) ?? []))) {
     if (table.rowSecurity || readable(table).length < table.columns.length) forbidden(BEYOND_REACH);
-    copies.set(table.oid, await reader.rows(table));
+    copies.set(table.oid, await new RowReader(connection).rows(table, EVERY_ROW, budget));
   }
-
-  const notes = new Notes();
-  const counters = await readCounters(connection);
-  await work.perform(before, notes);
-  // Deferred checks and triggers would otherwise wait for a COMMIT, which a rehearsal never reaches.
-  await connection.execute("SET CONSTRAINTS ALL IMMEDIATE");
-  const after = changesSchema ? await reload(before) : before;
-  const observation: Observation = {
-    before,
-    after,
-    notes,
-    copies,
-    reader,
-    writes: writesBetween(counters, await readCounters(connection), after.catalog, changesSchema),
-    redefinitions: changesSchema ? redefinitions(definitions, await readDefinitions(connection, after.catalog)) : [],
+  await work.prepare?.(before);
+  return {
+    ...{ before, definitions, copies, budget, database },
+    run: { start: Number(now), ids },
     async asItWas(read) {
       const second = await lease.second();
       const start = [...second.begin(`${ISOLATION} READ ONLY`), {
         sql: `SET TRANSACTION SNAPSHOT ${quoteText(snapshot)}`,
       }];
       await second.run([...second.isClean ? [] : [{ sql: "ROLLBACK" }], ...start]);
-      await read(new RowReader(second, budget));
+      const result = await read(new RowReader(second));
       // Its locks would stand in the way of trying the undo.
       await second.run(RESET);
+      return result;
     },
   };
-  const locked = await readLocks(connection, after.catalog, changesSchema);
-  return { observation, transaction, database, toCopy: changesSchema ? await tablesToCopy(observation, locked) : [] };
 }
 
 /** Nothing reaches `keep` from an attempt that is given up. */
@@ -104,24 +71,43 @@ export async function makeChange(
   lease: Lease,
   access: Access,
   work: Work,
-  keep: ((part: string) => void) | undefined,
+  purpose: Purpose,
+  keep?: (part: string) => void,
 ): Promise<{ changed: Changed; transaction: string }> {
-  let whole: Table[] = [];
-  for (let attempt = 1; attempt <= MAX_ATTEMPTS; attempt++) {
+  const contention = new Contention(purpose.kind === "rehearsal");
+  for (let whole: Table[] = [], length = 0;; length = 0) {
+    using budget = new Budget();
+    const [notes, held] = [new Notes(), [] as string[]];
+    const flush = (): void => held.splice(0).forEach((part) => keep?.(part));
+    let start;
     try {
-      const { observation, transaction, database, toCopy } = await observe(lease, access, work, whole);
-      if (toCopy.every(({ oid }) => observation.copies.has(oid))) {
-        const outcome = await findOutcome(observation);
-        work.check(outcome);
-        return { changed: await record(outcome, work, database, keep), transaction };
-      }
+      start = await begin(lease, access, work, whole, contention.statements, budget);
+      if (purpose.kind === "rehearsal") await lease.connection.execute("SAVEPOINT start");
+      const observation = await observe(start, work, notes, purpose.seed);
       // Only running a schema change tells which tables it needs copied, so it runs again with those copied first.
-      whole = toCopy;
+      whole = work.changesSchema ? await tablesToCopy(observation) : [];
+      if (whole.every(({ oid }) => observation.copies.has(oid))) {
+        const recorder = new Recorder((part) => {
+          held.push(part);
+          if ((length += part.length) > HELD_LENGTH) flush();
+        });
+        let again: string[] | undefined;
+        const partsOf = async (): Promise<string[]> => {
+          if (length <= HELD_LENGTH || again) return again ?? held;
+          const parts: string[] = again = [];
+          await recordRows(observation, new Recorder((part) => budget.spend(parts[parts.push(part) - 1]!.length)));
+          return parts;
+        };
+        const changed = await record(observation, work, purpose, start.database, recorder, partsOf);
+        // The application has its rows back before the parts are stored.
+        if (purpose.kind === "rehearsal") await lease.connection.run(RESET);
+        flush();
+        return { changed, transaction: start.run.ids![0]! };
+      }
+      await lease.connection.execute("ROLLBACK");
     } catch (error) {
-      if (!isCollision(error)) throw error;
+      if (length > HELD_LENGTH) throw error;
+      await sleep(await contention.giveWay(error, lease.connection, notes));
     }
-    await lease.connection.execute("ROLLBACK");
-    await sleep(Math.random() * attempt * BACKOFF_MILLISECONDS);
   }
-  throw new Rejection("busy", "Other programs keep writing the same rows. Nothing was changed. Call again shortly.");
 }

@@ -1,40 +1,59 @@
 /** What statements, an insert and an undo have in common: work that is done in a transaction, which then looks. */
-import type { Words } from "../../change/computed.ts";
+import type { Manifest } from "../../change/manifest.ts";
+import type { Words } from "../../change/statements.ts";
+import type { Doubt } from "../../database.ts";
+import type { Table } from "../catalog.ts";
 import type { Text } from "../connection.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
-import type { Outcome } from "./outcome.ts";
-import { placeOf } from "./rows.ts";
+import { MAX_ROWS } from "./budget.ts";
+import type { Counts } from "./counters.ts";
+import type { Redefinition } from "./definitions.ts";
+import { type Location, locationOf } from "./rows.ts";
 
 export type Side = "old" | "new";
 
 /** What the work tells about itself. None of it decides which rows count as changed. */
 export class Notes {
-  /** Places at which to look first. */
-  readonly places: Record<Side, string[]> = { old: [], new: [] };
-  /** The tables that the statements name, in order. */
+  /** Where to look first. */
+  readonly locations: Record<Side, Location[]> = { old: [], new: [] };
+  /** The tables and views that the statements name, in order. */
   readonly direct = new Set<number>();
   readonly statements: Words[] = [];
+  /** The text of the statements and their parameters. */
+  readonly texts: string[] = [];
   readonly warnings: string[] = [];
-  doubts: string[] = [];
+  doubts: Doubt[] = [];
   /** Whether a row that was written counts as updated even if its values are the same. */
   countsRewrites = false;
-
-  /** `isTrial` is for the undo that a change tries at once, and takes back. */
-  constructor(readonly isTrial: boolean = false) {}
+  /** Set if no row was written twice by the statements that returned `locations`. */
+  writesOnce = false;
 
   /** Takes a row of a RETURNING list that ends with tableoid and ctid. */
   returned(side: Side, row: Text[]): void {
-    if (this.places[side].length < MAX_HINTS) this.places[side].push(placeOf(row.slice(-2)));
+    if (this.locations[side].length < MAX_ROWS) this.locations[side].push(locationOf(row.at(-2), row.at(-1)));
   }
 }
 
-const MAX_HINTS = 1_000_000;
+/** A table with written rows that the role cannot see. */
+export interface Unseen {
+  table: Table;
+  counts: Counts;
+}
+
+export interface Outcome {
+  after: VisibleSchema;
+  notes: Notes;
+  writes: Map<number, Counts>;
+  tables: Manifest["tables"];
+  unseen: Unseen[];
+  redefinitions: Redefinition[];
+}
 
 export interface Work {
   changesSchema: boolean;
-  /** Whether a human is told that the copy can be put back, so that this is always worth trying first. */
-  isReviewed: boolean;
-  /** May be called again, in a new transaction. */
+  /** Checks that come first. Whatever they write and take back is not counted. */
+  prepare?(visible: VisibleSchema): Promise<void>;
+  /** May be called again, after a rollback. */
   perform(visible: VisibleSchema, notes: Notes): Promise<void>;
   /** Throws if what the work did must not stand. */
   check(outcome: Outcome): void;

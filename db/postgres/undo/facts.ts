@@ -1,35 +1,79 @@
-/** Refuses an undo that would overwrite later work, and collects the doubts about rows that may be strangers. */
-import { conflict, Doubts, nameColumn, nameRow } from "../../change/undo_policy.ts";
-import type { Cell } from "../../change/parts.ts";
-import { quoteName } from "../sql_text.ts";
+/** Finds what has happened to the rows of a copy since, and tells the undo's policy. */
+import { conflict } from "../../change/conflicts.ts";
+import type { Cell, RowChange } from "../../change/parts.ts";
+import { isTimeOfRun, timeIn } from "../../change/times.ts";
+import type { TableFacts, UndoPolicy } from "../../change/undo_policy.ts";
+import { definitionOf, type KeptColumn, type LoadedCopy, type TableDiff } from "../change/layout.ts";
+import { oldValues } from "../change/parents.ts";
+import { at, type Condition, readable, type Row, RowReader, rowsOf } from "../change/rows.ts";
+import type { Connection } from "../connection.ts";
+import { isRefusal } from "../errors.ts";
+import { quoteName, quoteText } from "../sql_text.ts";
 import { textOf } from "../values.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
-import { type Copy, definitionOf, type KeptColumn, type TableDiff } from "../change/layout.ts";
 import { KeptTable } from "./kept_table.ts";
-import { at, type Condition, type Row, RowReader } from "../change/rows.ts";
-import { Volatility } from "../change/volatile.ts";
+import { presentRun, type Restored } from "./rows.ts";
 
-/** Each cell that the change altered must be as it left it. Returns the rows as they are now. */
-async function checkWritten(reader: RowReader, kept: KeptTable, diff: TableDiff, doubts: Doubts): Promise<Row[]> {
-  const { layout } = diff;
-  const rows = diff.rows.filter(({ after }) => after);
-  const stamped = (await Volatility.load(reader.connection, [kept.table], [])).stamped(kept.table);
-  // What the database itself keeps up to date is nobody's later work.
-  const compared = [...layout.columns.entries()].filter(([, { is, after }]) =>
-    is && !is.generated && !stamped.has(after!)
+function factsAbout({ table, layout }: KeptTable): Required<TableFacts> {
+  const key = table.columns.filter(({ name }) =>
+    layout.keyed && layout.key.some((i) => layout.columns[i]!.after === name)
   );
-  const found = await kept.locate(reader, rows.map(({ after }) => after!), "is");
-  return rows.map(({ before, after }, n) => {
-    const name = (): string => `${nameRow(layout, after!)} was changed or removed since`;
-    const now = found[n] ?? conflict(`${name()}: no row has that key now`);
-    for (const [i, column] of compared) {
-      // A row or a column that the undo takes away must hold nothing but what the change put there.
-      const isAltered = !before || !column.was || before[i] !== after![i];
-      if (isAltered && now.cells[i] !== after![i]) conflict(`${name()}: ${nameColumn(column)} holds another value now`);
+  const keyIsFresh = key.some(({ identity, expression }) => identity || /nextval\(|uuid|random/.test(expression ?? ""));
+  return { keyIsFresh, stamped: new Set() };
+}
+
+/** Updates the row and takes that back, to see whether a trigger then sets the column to the time. */
+async function isStamped(
+  connection: Connection,
+  { table }: KeptTable,
+  { location }: Row,
+  column: string,
+  other: Cell,
+): Promise<boolean> {
+  const name = quoteName(column);
+  for (const value of table.triggers.length > 0 ? [quoteText(textOf(other)), name] : []) {
+    await connection.execute("SAVEPOINT probe");
+    const sql = `UPDATE ${rowsOf(table)} SET ${name} = ${value} WHERE tableoid = $1 AND ctid = $2 RETURNING ${name}`;
+    const rows = await connection.rows(sql, ...location.split(" ")).catch((error) =>
+      isRefusal(error) ? [] : Promise.reject(error)
+    );
+    await connection.execute("ROLLBACK TO probe");
+    if (isTimeOfRun(timeIn(rows[0]?.[0] ?? ""), await presentRun(connection))) return true;
+  }
+  return false;
+}
+
+/** Returns the rows without what the policy leaves as it is. */
+async function checkWritten(
+  reader: RowReader,
+  kept: KeptTable,
+  { layout, rows }: TableDiff,
+  policy: UndoPolicy,
+): Promise<Restored> {
+  const written = rows.filter(({ after }) => after);
+  const found = await kept.locate(reader, written.map(({ after }) => after!), "is");
+  const result = { layout, rows: rows.filter(({ after }) => !after), found: [] as Row[] };
+  const [facts, probed] = [factsAbout(kept), new Set<number>()];
+  for (const [n, change] of written.entries()) {
+    const { before, after } = change as RowChange & { after: Cell[] };
+    // What the database derives from other cells is nobody's later work.
+    const now = found[n]?.cells.map((cell, i) => layout.columns[i]!.is?.generated !== false ? after[i]! : cell);
+    const differs = !now || now.some((cell, i) => cell !== after[i]);
+    for (const i of differs && now ? policy.laterTimes(layout, change, now).filter((i) => !probed.has(i)) : []) {
+      const column = layout.columns[i]!.after!;
+      probed.add(i);
+      if (await isStamped(reader.connection, kept, found[n]!, column, after[i]!)) facts.stamped.add(column);
     }
-    if (before) doubts.checkOwn(layout, before, after!, now.cells);
-    return now;
-  });
+    const stays = differs ? policy.checkRow(layout, change, now, facts) : [];
+    if (stays === "leave") continue;
+    result.rows.push(
+      before && stays.length > 0
+        ? { before: before.map((cell, i) => stays.includes(i) ? after[i]! : cell), after }
+        : change,
+    );
+    result.found.push(found[n]!);
+  }
+  return result;
 }
 
 /** True of a row whose value the column's old definition could not hold. */
@@ -42,32 +86,24 @@ function wouldLose({ was, is, after, fill }: KeptColumn): Condition | undefined 
 }
 
 /** Later work must lose nothing with a table, a column or a type that the undo takes away. */
-async function checkOthers(
-  reader: RowReader,
-  kept: KeptTable,
-  { layout, rows }: TableDiff,
-  written: Row[],
-): Promise<void> {
+async function checkOthers(reader: RowReader, kept: KeptTable, { layout, rows, found = [] }: Restored): Promise<void> {
   const sources = rows.filter(({ after }) => after);
   const firstOther = async (condition: Condition, isRestored: (n: number) => boolean): Promise<Cell[] | undefined> => {
-    const own = new Set(written.filter((_, n) => isRestored(n)).map(({ place }) => place));
-    const place = (await reader.places(kept.table, condition, `LIMIT ${own.size + 1}`)).find((place) =>
-      !own.has(place)
-    );
-    if (place) return kept.spread(await reader.rows(kept.table, at([place]))).find((row) => row.place === place)!.cells;
+    const own = new Set(found.filter((_, n) => isRestored(n)).map(({ location }) => location));
+    const other = (await reader.locations(kept.table, condition, `LIMIT ${own.size + 1}`)).find((at) => !own.has(at));
+    if (other) {
+      return kept.spread(await reader.rows(kept.table, at([other]))).find((row) => row.location === other)!.cells;
+    }
   };
   if (!layout.was) {
-    const later = await firstOther({ where: "true", values: [] }, () => true);
-    if (later) conflict(`${nameRow(layout, later)} was added since, to a table that the undo would drop`);
-    return;
+    const row = await firstOther({ where: "true", values: [] }, () => true);
+    return row && conflict({ kind: "row_added", layout, row });
   }
   for (const [i, column] of layout.columns.entries()) {
     const condition = wouldLose(column);
     const isRestored = (n: number): boolean => !column.was || sources[n]!.before?.[i] !== sources[n]!.after![i];
-    const later = condition && await firstOther(condition, isRestored);
-    if (!later) continue;
-    const loss = column.was ? "which its old type cannot hold" : "which the undo would drop";
-    conflict(`${nameRow(layout, later)} has since been given a value in ${nameColumn(column)}, ${loss}`);
+    const row = condition && await firstOther(condition, isRestored);
+    if (row) conflict({ kind: column.was ? "value_too_wide" : "value_added", layout, row, column });
   }
 }
 
@@ -75,30 +111,54 @@ async function checkParents(
   reader: RowReader,
   kept: KeptTable,
   { layout, rows }: TableDiff,
-  doubts: Doubts,
+  policy: UndoPolicy,
 ): Promise<void> {
-  const found = await kept.locate(reader, rows.map(({ after }) => after!), "is", true);
-  const names = new Set(kept.table.columns.filter(({ readable }) => readable).map(({ name }) => name));
+  const found = await kept.locate(reader, rows.map(({ after }) => after!), "is");
+  const [names, facts] = [new Set(readable(kept.table).map(({ name }) => name)), factsAbout(kept)];
   for (const [n, { after: then }] of rows.entries()) {
-    const now = found[n] ??
-      conflict(`${nameRow(layout, then!)} is gone, so a restored row's foreign key would point at nothing`);
-    doubts.checkParent(
+    const now = found[n] ?? conflict({ kind: "parent_gone", layout, row: then! });
+    policy.checkParent(
       layout,
       then!,
       now.cells.map((cell, i) => names.has(layout.columns[i]!.after!) ? cell : then![i]!),
+      facts,
     );
   }
 }
 
-export async function checkRows({ connection, catalog }: VisibleSchema, copy: Copy): Promise<string[]> {
-  const reader = new RowReader(connection);
-  const doubts = new Doubts();
-  for (const diff of copy.tables.filter(({ layout }) => layout.is && !layout.stays)) {
-    const kept = await KeptTable.find(catalog, diff.layout, "after");
-    if (diff.layout.parentOf) await checkParents(reader, kept, diff, doubts);
-    else if (definitionOf(kept.table) !== diff.layout.definition) {
-      conflict(`The schema of ${JSON.stringify(kept.table.name)} has changed since`);
-    } else await checkOthers(reader, kept, diff, await checkWritten(reader, kept, diff, doubts));
+/** Whether a restored row points at a table that the role cannot read in full. */
+async function hasUnreadableParent(
+  { catalog, hidden }: VisibleSchema,
+  kept: KeptTable,
+  { rows }: TableDiff,
+): Promise<boolean> {
+  for (const key of kept.table.foreignKeys.filter(({ table }) => table === kept.table.oid)) {
+    const [relation, columns] = [catalog.get(key.parent), key.columns.map((name) => kept.positionOf(name))];
+    if (!columns.includes(-1) && oldValues(rows, columns).length === 0) continue;
+    const parent = relation?.traceable && !hidden.hasTable(relation) && await catalog.table(relation);
+    if (!parent || parent.rowSecurity || readable(parent).length < parent.columns.length) return true;
   }
-  return doubts.all;
+  return false;
+}
+
+/** Returns the tables to be written. */
+export async function checkTables(visible: VisibleSchema, copy: LoadedCopy, policy: UndoPolicy): Promise<Restored[]> {
+  const reader = new RowReader(visible.connection);
+  const tables: Restored[] = [];
+  for (const diff of copy.tables.filter(({ layout }) => !layout.stays)) {
+    const kept = diff.layout.is && await KeptTable.find(visible.catalog, diff.layout, "after");
+    if (!kept) tables.push(diff);
+    else if (diff.layout.parentOf) await checkParents(reader, kept, diff, policy);
+    else {
+      if (definitionOf(kept.table) !== diff.layout.definition) {
+        conflict({ kind: "schema_changed", name: kept.table.name });
+      }
+      const restored = await checkWritten(reader, kept, diff, policy);
+      await checkOthers(reader, kept, restored);
+      if (await hasUnreadableParent(visible, kept, diff)) policy.parentUnreadable(diff.layout);
+      // Taking the schema back can rewrite the table.
+      tables.push(copy.redefinitions.length > 0 ? { ...restored, found: undefined } : restored);
+    }
+  }
+  return tables;
 }

@@ -2,7 +2,7 @@
  * Takes the schema back in two halves. The first removes what the change added and restores bare tables and columns.
  * The second, once the rows are back, makes their constraints, indexes, views and triggers, and checks the result.
  */
-import { conflict } from "../../change/undo_policy.ts";
+import { conflict } from "../../change/conflicts.ts";
 import { Catalog, type Relation } from "../catalog.ts";
 import type { Connection } from "../connection.ts";
 import { quoteName } from "../sql_text.ts";
@@ -32,10 +32,10 @@ export async function checkSchema({ connection, catalog }: VisibleSchema, change
   for (const { before, after } of changes) {
     const found = after && now.get(labelOf(after));
     if (after && (!found || signatureOf(found) !== signatureOf(after))) {
-      conflict(`The schema of ${JSON.stringify(after.name)} has changed since`);
+      conflict({ kind: "schema_changed", name: after.name });
     }
     if (before && now.has(labelOf(before)) && !freed.has(labelOf(before))) {
-      conflict(`Something named ${JSON.stringify(before.name)} exists again`);
+      conflict({ kind: "name_taken", name: before.name });
     }
   }
 }
@@ -76,7 +76,7 @@ const schemaLength = (sql: string): number => /^("([^"]|"")*"|[^.]*)\./.exec(sql
 export class SchemaUndo {
   readonly #wanted: Definition[];
   /** What has no part in the change, and must outlive the undo. */
-  #bystanders: Definition[] = [];
+  #others: Definition[] = [];
   /** The tables and views concerned, also while they bear spare names. */
   readonly #hosts = new Set<number>();
 
@@ -94,11 +94,11 @@ export class SchemaUndo {
     const partition = changes.find(({ before, after }) =>
       !(before && after) && (before ?? after)!.clauses.some(({ rank }) => rank === 0)
     );
-    if (partition) conflict("An undo cannot make or drop partitions");
+    if (partition) conflict({ kind: "partition" });
     const start = await this.#read();
     const labels = new Set(changes.flatMap(({ after }) => after ? labelOf(after) : []));
     const ours = new Set(start.filter((item) => labels.has(labelOf(item))).map(({ id }) => id));
-    this.#bystanders = start.filter(({ id }) => !ours.has(id));
+    this.#others = start.filter(({ id }) => !ours.has(id));
 
     const steps = layouts.map(reshape);
     const newViews = changes.filter(({ before, after }) => !before && after!.type.endsWith("view"))
@@ -124,12 +124,10 @@ export class SchemaUndo {
     const wrong = this.#wanted.find((item) =>
       !now.has(labelOf(item)) || signatureOf(now.get(labelOf(item))!) !== signatureOf(item)
     );
-    if (wrong) conflict(`The ${wrong.type} ${JSON.stringify(wrong.name)} cannot be made as it was`);
+    if (wrong) conflict({ kind: "object_differs", type: wrong.type, name: wrong.name });
     const ids = new Set(end.map(({ id }) => id));
-    const lost = this.#bystanders.find((item) => !ids.has(item.id) && !now.has(labelOf(item)));
-    if (lost) {
-      conflict(`The ${lost.type} ${JSON.stringify(lost.name)} was added since, to something that the undo would drop`);
-    }
+    const lost = this.#others.find((item) => !ids.has(item.id) && !now.has(labelOf(item)));
+    if (lost) conflict({ kind: "object_added", type: lost.type, name: lost.name });
   }
 
   async #read(): Promise<Definition[]> {

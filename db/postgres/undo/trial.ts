@@ -2,12 +2,27 @@
  * "Copy kept" must mean that it can be put back. Triggers fire during an undo and the role may lack a privilege, so the
  * only way to know is to try: the undo is run in a savepoint, and taken back.
  */
+import { UndoConflict, whyIrreversible } from "../../change/conflicts.ts";
 import { Rejection } from "../../rejection.ts";
-import { kindOf } from "../change/layout.ts";
-import type { Outcome } from "../change/outcome.ts";
-import { readable } from "../change/rows.ts";
-import { reverse } from "./undo.ts";
-import { Notes, type Work } from "../change/work.ts";
+import { readCounters, readFinalCounters, readLocks, writesBetween } from "../change/counters.ts";
+import type { KeptManifest } from "../change/layout.ts";
+import type { Observation } from "../change/observe.ts";
+import type { Diff, Found } from "../change/outcome.ts";
+import { bytesOf, readable } from "../change/rows.ts";
+import { Notes } from "../change/work.ts";
+import { Catalog } from "../catalog.ts";
+import { findResidue } from "./residue.ts";
+import { undoWork } from "./undo.ts";
+
+/** True if the role may write the table, every stored row meets its constraints, and no unique index has these columns. */
+const PLAIN = `
+  SELECT has_table_privilege($1::oid, 'INSERT') AND has_table_privilege($1::oid, 'UPDATE')
+    AND NOT EXISTS (SELECT FROM pg_constraint WHERE NOT convalidated AND (conrelid = ANY (tree) OR contypid <> 0))
+    AND NOT EXISTS (
+      SELECT FROM pg_index JOIN pg_attribute ON attrelid = indrelid
+      WHERE indrelid = ANY (tree) AND (indisunique OR indisexclusion) AND attname IN (SELECT json_array_elements_text($2))
+        AND (attnum = ANY (indkey) OR indexprs NOTNULL OR indpred NOTNULL))
+  FROM (SELECT $1::oid || ARRAY(SELECT relid::oid FROM pg_partition_tree($1::oid)) AS tree) AS t`;
 
 /** About where copying a whole table passes the memory bound of a change. */
 const LARGE_TABLE_BYTES = 20_000_000;
@@ -17,8 +32,10 @@ export interface Verdict {
   warnings: string[];
 }
 
+const rowsStay = (table: string): string => `An undo will leave the rows that triggers add to ${table}.`;
+
 /** What the role cannot see, it cannot copy. */
-function judgeBlindSpots({ diffs, unseen, notes }: Outcome): Verdict {
+export function judgeBlindSpots({ notes, redefinitions }: Observation, { diffs, unseen }: Found): Verdict {
   const verdict: Verdict = { warnings: [] };
   for (const { table: { name, oid, traceable }, counts } of unseen) {
     const why = traceable ? "that row-level security may hide" : "that this server's role cannot read";
@@ -28,57 +45,93 @@ function judgeBlindSpots({ diffs, unseen, notes }: Outcome): Verdict {
       verdict.irreversible ??= `It writes rows of ${name} ${why}.`;
     } else verdict.warnings.push(`An undo will leave those rows of ${name}.`);
   }
-  for (const { was, layout, rows } of diffs) {
-    if (layout.stays) verdict.warnings.push(`An undo will leave the rows that triggers add to ${layout.after}.`);
+  for (const { was, layout } of diffs) {
+    if (layout.stays) verdict.warnings.push(rowsStay(layout.after!));
     if (!was || readable(was).length === was.columns.length) continue;
-    if (rows.some((row) => kindOf(row) === "deleted")) {
+    if (layout.deleted > 0) {
       verdict.irreversible ??= `${was.name} has columns that this server's role cannot read, so no copy can hold them.`;
     } else if (was.triggers.length > 0) {
       verdict.warnings.push(`Triggers may write columns of ${was.name} that are neither shown here nor copied.`);
     }
   }
+  if (redefinitions.length === 0 && diffs.length + unseen.length > 0 && diffs.every(({ layout }) => layout.stays)) {
+    verdict.irreversible ??= "This server's role cannot remove the rows that it adds.";
+  }
   return verdict;
 }
 
-async function warnOfColumns({ diffs, after, copies }: Outcome): Promise<string[]> {
+async function warnOfColumns({ after, copies }: Observation, diffs: Diff[]): Promise<string[]> {
   const warnings: string[] = [];
   for (const { was, is, layout } of diffs) {
     if (!was || !is) continue;
     const dropped = layout.columns.filter((column) => !column.is).map(({ before }) => before);
     if (dropped.length > 0) warnings.push(`An undo brings ${dropped.join(", ")} back at the end of ${was.name}.`);
     if (copies.has(is.oid) || layout.columns.every((column) => column.was)) continue;
-    const sql = "SELECT coalesce(sum(pg_table_size(relid)), pg_table_size($1)) FROM pg_partition_tree($1)";
-    const [size] = (await after.connection.rows(sql, is.sql))[0]!;
-    if (Number(size) > LARGE_TABLE_BYTES) {
+    if (await bytesOf(after.connection, is) > LARGE_TABLE_BYTES) {
       warnings.push(`An undo must compare all of ${is.name}, which may be too large.`);
     }
   }
   return warnings;
 }
 
-export async function judgeUndo(outcome: Outcome, work: Work): Promise<Verdict> {
-  const { after, diffs, redefinitions, notes } = outcome;
-  const verdict = judgeBlindSpots(outcome);
-  if (redefinitions.length === 0 && diffs.every(({ layout }) => layout.stays)) {
-    verdict.irreversible ??= "This server's role cannot remove the rows that it adds.";
+/** Whether the catalog alone shows that writing the old rows back will work, and will do nothing else. */
+export async function isPlain({ after, redefinitions }: Observation, diffs: Diff[]): Promise<boolean> {
+  for (const { is, altered, layout } of redefinitions.length > 0 ? [] : diffs) {
+    const names = [...altered].map((i) => layout.columns[i]!.after);
+    if (!is?.mayDelete || is.triggers.length > 0 || is.hasRules || is.rowSecurity) return false;
+    if (is.columns.some(({ name, identity }) => identity === "always" && names.includes(name))) return false;
+    if ((await after.connection.rows(PLAIN, `${is.oid}`, JSON.stringify(names)))[0]![0] !== "t") return false;
   }
-  const isPlain = diffs.every(({ is }) => is?.mayDelete && is.triggers.length === 0 && !is.hasRules && !is.rowSecurity);
-  if (verdict.irreversible || (!work.isReviewed && isPlain)) return verdict;
-  await after.connection.execute("SAVEPOINT trial");
+  return redefinitions.length === 0;
+}
+
+/** Runs the real undo with all its checks, and compares what it leaves with the state before the change. */
+export async function tryUndo(
+  observation: Observation,
+  found: Found,
+  manifest: KeptManifest,
+  parts: string[],
+): Promise<Verdict> {
+  const { after } = observation;
+  const { connection } = after;
+  const [work, notes] = [undoWork({ reverse: { manifest: "", parts: () => parts } }, manifest), new Notes()];
+  const verdict: Verdict = { warnings: [] };
+  await connection.execute("SAVEPOINT trial");
   try {
-    const stuck = await reverse(after, { tables: diffs, redefinitions }, new Notes(true));
-    const named = new Set(notes.statements.flat());
-    for (const { table, column, isStamp } of stuck) {
+    await work.prepare!(after);
+    const counters = await readCounters(connection);
+    await work.perform(after, notes);
+    const final = await readFinalCounters(connection);
+    const catalog = work.changesSchema ? await Catalog.load(connection) : after.catalog;
+    const writes = writesBetween(counters, final, catalog, work.changesSchema);
+    const { exclusive } = await readLocks(connection, catalog);
+    const unseen = (await catalog.tables(
+      [...writes.keys()].map((oid) => catalog.get(oid)!).filter(({ traceable }) => !traceable),
+    ))
+      .map((table) => ({ table, counts: writes.get(table.oid)! }));
+    work.check({ after, notes, writes, tables: [], unseen, redefinitions: [] });
+    const residue = await findResidue(observation, found.versions, { catalog, writes, notes, locked: exclusive });
+
+    const named = new Set(observation.notes.statements.flat());
+    const cells = residue.flatMap(({ table, columns }) => columns.map((column) => ({ table, column, isStamp: true })));
+    for (const { table, column, isStamp } of [...work.overruled, ...cells]) {
       const cause = `A trigger sets ${table}.${column}, so an undo cannot put its old value back.`;
       if (named.has(column) && !isStamp) verdict.irreversible ??= cause;
       else verdict.warnings.push(cause);
     }
+    for (const { table, rows } of residue) {
+      if (rows > 0) verdict.warnings.push(rowsStay(table));
+      if (rows < 0) {
+        verdict.irreversible ??= `After an undo, a trigger would leave ${table} with fewer rows than it had.`;
+      }
+    }
+    for (const { table } of unseen) verdict.warnings.push(`An undo will leave those rows of ${table.name}.`);
   } catch (error) {
-    if (!(error instanceof Rejection && error.code === "undo_conflict")) throw error;
-    // The message could quote a stored value, and this is put on record.
-    verdict.irreversible =
-      "An undo was tried and failed: a trigger, constraint, type or missing privilege prevents it.";
+    if (!(error instanceof Rejection) || !["undo_conflict", "not_permitted"].includes(error.code)) throw error;
+    verdict.irreversible = error instanceof UndoConflict
+      ? whyIrreversible(error.fact)
+      : `An undo was tried and was refused. ${error.message}`;
   }
-  await after.connection.execute("ROLLBACK TO trial");
-  return verdict.irreversible ? verdict : { warnings: [...verdict.warnings, ...await warnOfColumns(outcome)] };
+  await connection.execute("ROLLBACK TO trial");
+  return { ...verdict, warnings: [...verdict.warnings, ...await warnOfColumns(observation, found.diffs)] };
 }

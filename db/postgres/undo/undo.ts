@@ -1,67 +1,88 @@
 /** Reverses one change from its kept copy. Triggers fire, and what they do is part of the undo's own effect. */
-import { conflict } from "../../change/undo_policy.ts";
-import { checkUndoAccess } from "../../change/statements.ts";
-import type { KeptCopy } from "../../database.ts";
+import { conflict } from "../../change/conflicts.ts";
+import { UndoPolicy } from "../../change/undo_policy.ts";
+import type { Reversal } from "../../database.ts";
+import { type KeptManifest, loadCopy, type LoadedCopy, readKept } from "../change/layout.ts";
+import type { Notes, Work } from "../change/work.ts";
 import { isRefusal, messageOf } from "../errors.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
-import { type Copy, readCopy, readKept } from "../change/layout.ts";
-import { checkRows } from "./facts.ts";
-import { restoreRows, type Stuck } from "./rows.ts";
+import { checkTables } from "./facts.ts";
+import { type Overruled, type Restored, restoreRows } from "./rows.ts";
 import { checkSchema, SchemaUndo } from "./schema.ts";
-import type { Notes, Work } from "../change/work.ts";
 
-async function asConflict<T>({ hidden }: VisibleSchema, work: () => Promise<T>): Promise<T> {
+async function asConflict<T>({ hidden }: VisibleSchema, isTrial: boolean, work: () => Promise<T>): Promise<T> {
   try {
     return await work();
   } catch (error) {
     if (!isRefusal(error)) throw error;
-    const cause = hidden.appearsIn(error.message) ? "a constraint or trigger refuses it" : messageOf(error);
-    conflict(`The copy conflicts with what the database holds now: ${cause}`);
+    // What a trial finds goes on record, and these two classes of error can quote a stored value.
+    const isQuiet = hidden.appearsIn(error.message) || (isTrial && /^(22|P0)/.test(error.code!));
+    conflict({ kind: "database_refused", cause: isQuiet ? undefined : messageOf(error) });
   }
 }
 
-/** Writes without checking for later work. Returns the columns that triggers kept from going back. */
-export function reverse(visible: VisibleSchema, copy: Copy, notes: Notes): Promise<Stuck[]> {
+async function restore(
+  visible: VisibleSchema,
+  { redefinitions }: LoadedCopy,
+  tables: Restored[],
+  notes: Notes,
+  isTrial: boolean,
+): Promise<Overruled[]> {
   const { connection } = visible;
-  const tables = copy.tables.filter(({ layout }) => !layout.parentOf && !layout.stays);
-  return asConflict(visible, async () => {
-    // A table with checks still pending cannot be altered.
-    await connection.execute("SET CONSTRAINTS ALL IMMEDIATE");
-    if (copy.redefinitions.length === 0) return restoreRows(connection, visible.catalog, tables, notes);
-    const schema = new SchemaUndo(connection, copy.redefinitions, tables.map(({ layout }) => layout));
-    const stuck = await restoreRows(connection, await schema.beforeRows(), tables, notes);
-    await schema.afterRows();
-    return stuck;
-  });
+  if (redefinitions.length === 0) return await restoreRows(connection, visible.catalog, tables, notes, isTrial);
+  const schema = new SchemaUndo(connection, redefinitions, tables.map(({ layout }) => layout));
+  const overruled = await restoreRows(connection, await schema.beforeRows(), tables, notes, isTrial);
+  await schema.afterRows();
+  return overruled;
 }
 
-export function reversal(kept: KeptCopy): Work {
-  const manifest = readKept(kept);
-  const copy = readCopy(kept);
-  return {
-    changesSchema: copy.redefinitions.length > 0,
-    isReviewed: true,
-    async perform(visible, notes) {
+/** For a trial, `trial` is the manifest itself, in which the rows on reused keys are then counted. */
+export function undoWork({ reverse, batch }: Reversal, trial?: KeptManifest): Work & { overruled: Overruled[] } {
+  const manifest = trial ?? readKept(reverse);
+  const { postgres: redefinitions, inParts } = manifest.engine;
+  let policy: UndoPolicy, checked: { copy: LoadedCopy; tables: Restored[] } | undefined;
+  const work: ReturnType<typeof undoWork> = {
+    changesSchema: redefinitions.length > 0,
+    overruled: [],
+    async prepare(visible) {
       const { access, catalog, hidden } = visible;
-      checkUndoAccess(access, manifest, (name) => {
+      policy = new UndoPolicy(manifest, batch);
+      const isHidden = (name: string): boolean => {
         const relation = catalog.find(name);
-        if (!relation) return false;
         const columns = manifest.tables.filter(({ after }) => after === name).flatMap(({ columns }) => columns);
-        return hidden.hasTable(relation) || columns.some(({ after }) => hidden.hasColumn(relation, after ?? ""));
+        return !!relation &&
+          (hidden.hasTable(relation) || columns.some(({ after }) => hidden.hasColumn(relation, after ?? "")));
+      };
+      if (!trial) policy.checkAccess(access, isHidden);
+      await checkSchema(visible, redefinitions);
+      if (inParts) return;
+      const [copy] = loadCopy(manifest, reverse);
+      checked = { copy: copy!, tables: await asConflict(visible, !!trial, () => checkTables(visible, copy!, policy)) };
+    },
+    async perform(visible, notes) {
+      notes.writesOnce = true;
+      work.overruled = [];
+      await asConflict(visible, !!trial, async () => {
+        // A table with checks still pending cannot be altered.
+        await visible.connection.execute("SET CONSTRAINTS ALL IMMEDIATE");
+        for (const copy of checked ? [checked.copy] : loadCopy(manifest, reverse)) {
+          const tables = checked?.tables ?? await checkTables(visible, copy, policy);
+          work.overruled.push(...await restore(visible, copy, tables, notes, !!trial));
+        }
       });
-      await checkSchema(visible, copy.redefinitions);
-      notes.doubts = await asConflict(visible, () => checkRows(visible, copy));
-      for (const { table, column } of await reverse(visible, copy, notes)) {
+      notes.doubts = policy.doubts;
+      for (const { table, column } of work.overruled) {
         notes.warnings.push(`A trigger sets ${table}.${column}, so it does not go back to its old value.`);
       }
     },
-    check({ unseen }) {
+    // A cascade takes no notice of policies or privileges, and the server's counts include what it reached.
+    check({ unseen, tables }) {
       const reached = unseen.find(({ table, counts }) =>
-        counts.deleted > 0 || (!table.traceable && counts.updated > 0)
+        counts.deleted > (tables.find(({ after }) => after === table.name)?.deleted ?? 0) ||
+        (!table.traceable && counts.updated > 0)
       );
-      if (reached) {
-        conflict(`It would remove or alter rows of ${JSON.stringify(reached.table.name)} that cannot be checked`);
-      }
+      if (reached) conflict({ kind: "rows_unreadable", name: reached.table.name });
     },
   };
+  return work;
 }

@@ -2,7 +2,7 @@
  * Writes the rows of an undo in one statement. Foreign keys are checked and cascades fire only at its end, when every
  * row is back, so the order of the tables does not matter and a cascade finds nothing left to do.
  */
-import { conflict } from "../../change/undo_policy.ts";
+import { conflict } from "../../change/conflicts.ts";
 import type { Cell } from "../../change/parts.ts";
 import type { Connection } from "../connection.ts";
 import { quoteName } from "../sql_text.ts";
@@ -20,13 +20,14 @@ export interface Writes {
 
 interface Write {
   table: string;
+  deletes?: boolean;
   rows: Cell[][];
   /** `from` yields each of the rows as `k.v`. */
   sql(from: string): string;
 }
 
 const HERE = "t.tableoid = (k.v->>0)::oid AND t.ctid = (k.v->>1)::tid";
-const placeCells = ({ place }: Row): Cell[] => place.split(" ").map((text) => JSON.stringify(text));
+const locationCells = ({ location }: Row): Cell[] => location.split(" ").map((text) => JSON.stringify(text));
 
 /** The positions of the columns that an undo can write. */
 export function writable({ layout }: KeptTable): number[] {
@@ -42,11 +43,12 @@ function statementsOf({ kept, deletes, updates, inserts }: Writes): [Write, Writ
   const set = altered.map((i, slot) => `${name(i)} = ${value(i, slot + 2)}`);
   return [{
     table: table.name,
-    rows: deletes.map(placeCells),
+    deletes: true,
+    rows: deletes.map(locationCells),
     sql: (from) => `DELETE FROM ${rowsOf(table)} AS t USING ${from} WHERE ${HERE}`,
   }, {
     table: table.name,
-    rows: updates.map((row) => [...placeCells(row), ...altered.map((i) => row.wanted[i]!)]),
+    rows: updates.map((row) => [...locationCells(row), ...altered.map((i) => row.wanted[i]!)]),
     sql: (from) => `UPDATE ${rowsOf(table)} AS t SET ${set} FROM ${from} WHERE ${HERE}`,
   }, {
     table: table.name,
@@ -68,16 +70,16 @@ export async function write(connection: Connection, all: Writes[], notes: Notes)
   );
   const done = writes.map(() => 0);
   for (const { deletes, updates } of all) {
-    for (const { place } of [...deletes, ...updates]) notes.places.old.push(place);
+    for (const { location } of [...deletes, ...updates]) notes.locations.old.push(location);
   }
   await connection.run([{
     sql: `WITH ${parts} ${writes.map((_, i) => `SELECT ${i}, * FROM w${i}`).join(" UNION ALL ")}`,
     values: writes.map(({ rows }) => asJson(rows)),
     onRow(row) {
       done[Number(row[0])]!++;
-      notes.returned("new", row);
+      if (!writes[Number(row[0])]!.deletes) notes.returned("new", row);
     },
   }]);
   const short = writes.find(({ rows }, i) => done[i] !== rows.length);
-  if (short) conflict(`A trigger or policy of ${JSON.stringify(short.table)} keeps rows from going back`);
+  if (short) conflict({ kind: "write_blocked", name: short.table });
 }

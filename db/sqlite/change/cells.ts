@@ -40,8 +40,3 @@ export function literalOf(cell: Cell): string {
   const json = cell.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (character) => character.split("").map(escape).join(""));
   return `(${quoteText(json)} ->> '$')`;
 }
-
-/** Enough of a value to know it again. */
-export function glimpse(value: string): string {
-  return `iif(typeof(${value}) IN ('text', 'blob'), substr(${value}, 1, 60), ${value})`;
-}

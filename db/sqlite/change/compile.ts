@@ -1,7 +1,6 @@
 /** From one statement of a change to SQL that has been judged and may run. */
 import { constants } from "node:sqlite";
-import type { Words } from "../../change/computed.ts";
-import { BEYOND_REACH, checkLiterals, ONLY_CHANGES, requireScope } from "../../change/statements.ts";
+import { BEYOND_REACH, checkLiterals, ONLY_CHANGES, requireScope, type Words } from "../../change/statements.ts";
 import type { Statement } from "../../database.ts";
 import { forbidden } from "../../rejection.ts";
 import { fromJson, type Stored } from "../../values.ts";
@@ -63,7 +62,7 @@ function rowsJudge(visible: VisibleSchema, sql: AgentSql): Judge {
 
 function compileRows(visible: VisibleSchema, sql: AgentSql, created: string[]): Compiled {
   const { hidden, schema } = visible;
-  const words = plainWords(sql.text, sql.values);
+  const words = plainWords(sql.text);
   const writeSet = writeSetOf(visible, sql.strict, rowsJudge(visible, sql));
   const [target, writes] = [...writeSet.written].find(([, { direct }]) => direct) ?? [];
   if (!target && writeSet.triggers.length === 0) forbidden(ONLY_CHANGES);
@@ -104,7 +103,7 @@ function compileSchema(visible: VisibleSchema, sql: AgentSql): Compiled {
   });
   // The text is stored as it was written. This only finds a mistyped "name" that would pass for a string.
   if (sql.strict !== sql.text) connection.prepare(sql.strict);
-  return { sql: sql.text, values: sql.values, words: plainWords(sql.text, sql.values), writeSet, schema: touched };
+  return { sql: sql.text, values: sql.values, words: plainWords(sql.text), writeSet, schema: touched };
 }
 
 function compileDescribed(visible: VisibleSchema, statement: Exclude<Statement, { kind: "sql" }>): Compiled {
@@ -113,7 +112,7 @@ function compileDescribed(visible: VisibleSchema, statement: Exclude<Statement, 
   const compiled = (sql: string, values: Stored[]): Compiled => ({
     sql,
     values,
-    words: plainWords(sql, values),
+    words: plainWords(sql),
     writeSet: writeSetOf(visible, sql),
   });
   if (statement.kind === "drop") return { ...compiled(`DROP TABLE ${name}`, []), schema: { dropped: table } };

@@ -6,12 +6,11 @@ import { BEYOND_REACH } from "../../change/statements.ts";
 import { forbidden } from "../../rejection.ts";
 import type { Connection } from "../connection.ts";
 import { type Definition, moduleOf, type Schema, type Table } from "../schema.ts";
-import { fold, quoteName, wordsOf } from "../sql_text.ts";
+import { fold, wordsOf } from "../sql_text.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
-import { glimpse } from "./cells.ts";
 import { brokenBy, working } from "./dependents.ts";
 import { recordDiff, type TableDiff } from "./diff.ts";
-import { changedValues, countHeirs, readSequences } from "./integrity.ts";
+import { changedValues, countOnReusedKeys, readSequences } from "./integrity.ts";
 import { isMaintained, settingsOf } from "./search_index.ts";
 import { cellsIn, inMain } from "./shape.ts";
 
@@ -25,13 +24,13 @@ export interface Extras {
   sequences: { table: string; before: string | null; after: string | null }[];
   /** Statements that give a search table that was dropped its own settings again. */
   settings: Record<string, string[]>;
-  /** See `countHeirs`. More of them at the undo means rows that it would hand to a stranger. */
+  /** See `countOnReusedKeys`. More of them at the undo means later rows that it would attach to another parent. */
   heirs?: Record<string, number>;
   /** Format 1 only: how many of the rows pointed at no parent already. */
   orphans?: number;
 }
 
-/** What has to be read before a change, to be set against what is there afterwards. */
+/** What has to be read before a change, to be compared with what is there afterwards. */
 export class Baseline {
   readonly sequences: Map<string, string>;
   readonly settings: Extras["settings"] = {};
@@ -83,7 +82,7 @@ function schemaChanges(before: Schema, after: Schema, layouts: Layout[]): Schema
   return changes;
 }
 
-/** Notes the rows that the old values of foreign keys point at, so that an undo can tell them from strangers. */
+/** Notes the rows that the old values of foreign keys point at, so that an undo can see whether they are still the same. */
 function recordParents(
   connection: Connection,
   recorder: Recorder,
@@ -114,9 +113,7 @@ function recordParents(
       key: positions,
       parentOf: { layout: at, columns },
     };
-    const after = names.map((name, i) =>
-      positions.includes(i) ? `p.${quoteName(name)}` : glimpse(`p.${quoteName(name)}`)
-    );
+    const after = cellsIn("p", names);
     const order = positions.map((i) => `${after[i]} COLLATE BINARY`);
     recordDiff(connection, recorder, {
       layout,
@@ -135,7 +132,11 @@ export interface Outcome {
   definitions: Iterable<string>;
 }
 
-export function record(baseline: Baseline, outcome: Outcome, recorder: Recorder): Findings & { warnings: string[] } {
+export function record(
+  baseline: Baseline,
+  outcome: Outcome,
+  recorder: Recorder,
+): Omit<Findings, "run"> & { warnings: string[] } {
   const { connection, schema: before, hidden } = baseline.visible;
   const { now, diffs, uncounted, concealed } = outcome;
   const schema = schemaChanges(before, now.schema, diffs.map(({ layout }) => layout));
@@ -174,7 +175,9 @@ export function record(baseline: Baseline, outcome: Outcome, recorder: Recorder)
     triggers: tables.flatMap((name) => now.schema.triggersOn(name)).map(({ sql }) => sql),
     indexes: [...uncounted.keys()],
     settings: baseline.settings,
-    heirs: recorder.keep ? countHeirs(connection, now.schema, changed.map(([diff]) => diff), "after") : undefined,
+    heirs: recorder.keep
+      ? countOnReusedKeys(connection, now.schema, changed.map(([diff]) => diff), "after")
+      : undefined,
     sequences: [...new Set([...baseline.sequences.keys(), ...sequences.keys()])]
       .map((table) => ({ table, before: baseline.sequences.get(table) ?? null, after: sequences.get(table) ?? null }))
       .filter(({ before, after }) => before !== after),

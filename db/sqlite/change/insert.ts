@@ -1,6 +1,6 @@
 /** Adds rows under db:write, which needs no confirmation because it removes nothing. */
 import type { Recorder } from "../../change/recorder.ts";
-import { BEYOND_REACH, checkRows, explainRemoval } from "../../change/statements.ts";
+import { BEYOND_REACH, checkRowLengths, explainRemoval } from "../../change/statements.ts";
 import type { Changed, Inserted, Insertion, Limits } from "../../database.ts";
 import { forbidden, Positioned, Rejection } from "../../rejection.ts";
 import { startKeys } from "../../reply.ts";
@@ -8,8 +8,9 @@ import { fromJson, type Stored, toJson } from "../../values.ts";
 import { storageOf, usesRule } from "../schema.ts";
 import { quoteName } from "../sql_text.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
+import { Chance } from "./chance.ts";
 import { record } from "./findings.ts";
-import { Run } from "./run.ts";
+import { Execution } from "./execution.ts";
 import { inMain, shapeOf } from "./shape.ts";
 import { HOLDS_NO_ROWS } from "./compile.ts";
 import { writeSetOf } from "./write_set.ts";
@@ -28,7 +29,7 @@ export function insertRows(
   const table = visible.writableTable(insertion.table);
   if (storageOf(table) === "index") forbidden(HOLDS_NO_ROWS);
   const columns = visible.writableColumns(table, insertion.columns);
-  const position = checkRows(insertion);
+  const position = checkRowLengths(insertion);
   const { key, implicit, locator, columns: [first] } = shapeOf(connection, schema, table);
   const declared = implicit && key[0] === first ? [] : key;
   const isHidden = key.some((name) => hidden.hasColumn(table.name, name));
@@ -41,7 +42,7 @@ export function insertRows(
   const unseen = [...writeSet.written].filter(([other, { deletes }]) => deletes && storageOf(other) === "opaque");
   if (unseen.length > 0) forbidden(explainRemoval(culprits(unseen.map(([{ name }]) => name))));
 
-  const run = new Run(visible);
+  const run = new Execution(visible, new Chance(connection));
   const { keys, add } = startKeys(isHidden ? [] : declared, limits);
   // RETURNING is slow, and needless where the key is the row id. Text comes as JSON, or a NUL would cut it.
   const returns = locator[0] !== null || (implicit && declared.length > 0);
@@ -75,12 +76,13 @@ export function insertRows(
     throw new Positioned(position(failed ?? 0), error);
   }
   const { log, concealed } = run;
-  const diffs = log.diffs(false);
+  const diffs = log.diffs("none");
   run.checkDeferred(diffs);
   if ([...log.uncounted.keys()].some((name) => hidden.hasTable(name))) forbidden(BEYOND_REACH);
-  const changed = recorder.finish(
-    record(run.baseline, { now: visible, diffs, concealed, uncounted: log.uncounted, definitions: [] }, recorder),
-  );
+  const changed = recorder.finish({
+    ...record(run.baseline, { now: visible, diffs, concealed, uncounted: log.uncounted, definitions: [] }, recorder),
+    run: run.chance.run,
+  });
   const emptied = changed.effect.tables.filter(({ deleted }) => deleted > 0).map(({ table }) => table);
   if (emptied.length > 0) forbidden(explainRemoval(culprits(emptied)));
   const id = isHidden

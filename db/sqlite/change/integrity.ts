@@ -107,7 +107,7 @@ export function abandoned(connection: Connection, schema: Schema, diffs: TableDi
  * How many rows point at a key that the change took from one row and gave to another, by foreign key. `schema` is the
  * one on that `side` of the diffs.
  */
-export function countHeirs(
+export function countOnReusedKeys(
   connection: Connection,
   schema: Schema,
   diffs: TableDiff[],

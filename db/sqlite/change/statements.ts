@@ -1,16 +1,19 @@
 /** Runs the statements of a change, the same way for the rehearsal and for the commit, and finds what they did. */
+import { sizeOf } from "../../change/manifest.ts";
 import type { Findings, Recorder } from "../../change/recorder.ts";
 import { BEYOND_REACH, nothingChanged, positionOf } from "../../change/statements.ts";
-import type { Statement } from "../../database.ts";
+import type { Statement, Statements } from "../../database.ts";
 import { forbidden, Positioned } from "../../rejection.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
+import { restrict } from "./batch.ts";
+import type { Chance } from "./chance.ts";
 import { record } from "./findings.ts";
 import { checkKeyDefinitions, newlyBound, withSoundKeys } from "./integrity.ts";
 import { type HandOver, handOvers, readPragma } from "./rebuild.ts";
-import { explainDangling, Run, seenAs } from "./run.ts";
+import { Execution, explainDangling, seenAs } from "./execution.ts";
 import { compile } from "./compile.ts";
 
-function runOne(run: Run, statement: Statement, rebuilds: boolean, handOver: HandOver | undefined): void {
+function runOne(run: Execution, statement: Statement, rebuilds: boolean, handOver: HandOver | undefined): void {
   const { connection } = run.visible;
   const pragma = readPragma(statement, rebuilds);
   if (pragma?.defer) connection.exec("PRAGMA defer_foreign_keys = ON");
@@ -30,15 +33,17 @@ function runOne(run: Run, statement: Statement, rebuilds: boolean, handOver: Han
   connection.exec("PRAGMA legacy_alter_table = OFF");
 }
 
-/** `confirmed` lets an empty effect through, to be refused as one that differs from the rehearsal's. */
+/** `mayBeEmpty` lets a change through that changes nothing. */
 export function runStatements(
   start: VisibleSchema,
-  statements: Statement[],
+  { statements: given, keys }: Statements,
+  chance: Chance,
   recorder: Recorder,
-  confirmed: boolean,
+  mayBeEmpty: boolean,
 ): Findings {
   const { connection, access, schema: before } = start;
-  const run = new Run(start);
+  const statements = keys ? [restrict(start, given[0]!, keys)] : given;
+  const run = new Execution(start, chance);
   const replaced = handOvers(statements);
   const sound = replaced.size > 0 ? withSoundKeys(connection, before) : undefined;
   for (const [index, statement] of statements.entries()) {
@@ -51,7 +56,9 @@ export function runStatements(
   const { log, concealed } = run;
   const now = log.schema === before ? start : seenAs(access, start, log.schema);
   const skipped = run.ignores ? log.skipped() : [];
-  const diffs = log.diffs(statements[0]!.kind !== "sql");
+  const { readsClock, usesSeed } = chance.run;
+  const diffs = log.diffs(statements[0]!.kind !== "sql" ? "all" : readsClock ? "with a time" : "none");
+  if (usesSeed) recorder.parts = [];
   if (sound) {
     checkKeyDefinitions(connection, before, now.schema, sound);
     const dangling = [...run.dangling(diffs), ...newlyBound(connection, before, now.schema, diffs)];
@@ -70,10 +77,7 @@ export function runStatements(
   const skips = skipped.map(([table, count]) =>
     `${count} matching ${count === 1 ? "row" : "rows"} of ${table} would be skipped ${why}`
   );
-  if (
-    !confirmed && findings.schema.length === 0 &&
-    recorder.tables.every((table) => table.deleted + table.updated + table.inserted === 0)
-  ) {
+  if (!mayBeEmpty && findings.schema.length === 0 && recorder.tables.every((table) => sizeOf(table) === 0)) {
     const inserts = run.ignores && statements[0]!.kind === "sql"
       ? `No row matches, or every row was skipped ${why}`
       : undefined;
@@ -81,5 +85,5 @@ export function runStatements(
   }
   if ([...log.uncounted.keys()].some((name) => start.hidden.hasTable(name))) forbidden(BEYOND_REACH);
   const warnings = [...findings.warnings, ...run.warnings, ...skips.map((skip) => `${skip}.`)];
-  return { ...findings, warnings, readsClock: run.readsClock };
+  return { ...findings, warnings, run: chance.run };
 }

@@ -1,5 +1,5 @@
-/** Sets a table as it is now against the log of what it was. */
-import type { ColumnLayout, Layout, RowKind } from "../../change/manifest.ts";
+/** Compares a table as it is now with the log of what it was. */
+import type { ColumnLayout, Layout } from "../../change/manifest.ts";
 import type { Cell } from "../../change/parts.ts";
 import type { Connection } from "../connection.ts";
 import type { Column } from "../schema.ts";
@@ -9,13 +9,11 @@ import { hasNoType, type RowSet, type TableDiff } from "./diff.ts";
 import { cellsIn, inMain, sameLocation, type Shape } from "./shape.ts";
 import type { TableLog } from "./table_log.ts";
 
-export interface Comparison {
-  connection: Connection;
-  /** Whether a row that was written counts as updated even if its values are the same. */
-  countsRewrites: boolean;
-  /** The kinds of row in which a column of the table, by its name now, is computed when the change runs. */
-  computed(column: string): RowKind[];
-}
+/**
+ * Which rows count as updated although they were written with the values that they had. A time from the clock can come
+ * out the same within one second, and the effect must not depend on that.
+ */
+export type Rewrites = "all" | "with a time" | "none";
 
 /** What a column's default stores, if that is a constant. */
 function fillOf(connection: Connection, column: Column | undefined): Cell {
@@ -36,12 +34,11 @@ interface Frame extends Omit<TableDiff, "rows"> {
 
 /** `names` holds the name now of each column that the table had. Columns that it has gained follow those. */
 function frame(
-  comparison: Comparison,
+  connection: Connection,
   was: Shape | undefined,
   names: (string | undefined)[],
   now: Shape | undefined,
 ): Frame {
-  const { connection } = comparison;
   const declared = (shape: Shape | undefined, name: string | undefined): Column | undefined =>
     shape?.declared.find((column) => column.name === name);
   const pairs: ColumnLayout[] = [
@@ -52,14 +49,12 @@ function frame(
   const columns = pairs.map((pair): ColumnLayout => {
     const found = [declared(was, pair.before), declared(now, pair.after)];
     const implicit = !found.some(Boolean);
-    const kinds = pair.after === undefined ? [] : comparison.computed(pair.after);
     untyped.push(found.some((column) => column && hasNoType(column.type)));
     const isOneSided = was && now && !implicit && (pair.before === undefined || pair.after === undefined);
     return {
       ...pair,
       implicit: implicit || undefined,
       fill: isOneSided ? fillOf(connection, found[1]) : undefined,
-      computed: implicit ? [...new Set(["inserted" as const, ...kinds])] : kinds.length > 0 ? kinds : undefined,
     };
   });
   const key = now
@@ -79,51 +74,52 @@ function orderOf(shape: Shape, row: string[]): RowSet["order"] {
   return shape.locator[0] ? row.slice(0, shape.locator.length) : row[0]!;
 }
 
-export function diffCreated(comparison: Comparison, now: Shape): TableDiff {
-  const { current, ...rest } = frame(comparison, undefined, [], now);
+export function diffCreated(connection: Connection, now: Shape): TableDiff {
+  const { current, ...rest } = frame(connection, undefined, [], now);
   const from = `${inMain(now.table.name)} AS t WHERE 1`;
   return { ...rest, rows: [{ kind: "inserted", from, after: current, order: orderOf(now, current) }] };
 }
 
-export function diffDropped(comparison: Comparison, log: TableLog): TableDiff {
-  const { old, ...rest } = frame(comparison, log.shape, [], undefined);
+export function diffDropped(connection: Connection, log: TableLog): TableDiff {
+  const { old, ...rest } = frame(connection, log.shape, [], undefined);
   const from = `${log.name} AS j WHERE j.seen NOTNULL`;
   return { ...rest, rows: [{ kind: "deleted", from, before: old("j"), order: orderOf(log.shape, old("j")) }] };
 }
 
 /** For a table that is still the same table, under whatever name. */
-export function diffAltered(comparison: Comparison, log: TableLog, now: Shape): TableDiff {
+export function diffAltered(connection: Connection, log: TableLog, now: Shape, rewrites: Rewrites): TableDiff {
   const { shape, name, events } = log;
-  const { old, current, ...rest } = frame(comparison, shape, log.names, now);
+  const { old, current, ...rest } = frame(connection, shape, log.names, now);
   const table = `${inMain(now.table.name)} AS t`;
   const origins = (entry: string): string[] => log.origins.map((origin) => `${entry}.${origin}`);
   const here = (entry: string): string => sameLocation(shape, current, old(entry));
   if (now.table.kind === "virtual" && log.whole) {
-    comparison.connection.exec(`INSERT OR IGNORE INTO ${name} (gone, c0) SELECT 1, ${current[0]} FROM ${table}`);
+    connection.exec(`INSERT OR IGNORE INTO ${name} (gone, c0) SELECT 1, ${current[0]} FROM ${table}`);
   }
-  const computed = rest.layout.columns.filter((column) => !column.implicit).flatMap((column) => column.computed ?? []);
+  for (const column of rest.layout.columns) Object.assign(column, log.factsAbout(column.after ?? ""));
   const same = identical(old("j"), current);
-  // A timestamp can come out the same within one second, and the effect must not follow the clock.
-  const written = comparison.countsRewrites || computed.includes("updated") ? "j.seen = 1" : "0";
+  const timed = current.filter((_, i) => rewrites !== "none" && log.mayWrite(rest.layout.columns[i]!.after ?? ""));
+  const hasTime = timed.length > 0 ? `1 IN (${timed.map((cell) => `seems_from_clock(${cell})`)})` : "0";
+  const written = `j.seen = 1 AND ${rewrites === "all" ? "1" : hasTime}`;
   const survivors = `SELECT ${
     origins("m")
   } FROM ${name} AS m WHERE m.from0 NOTNULL AND EXISTS (SELECT 1 FROM ${table} WHERE ${here("m")})`;
   const movedAway = events.has("moved") ? `(${old("j").slice(0, log.places.length)}) IN (${survivors})` : "0";
   // A row that was removed and then put back just as it was is no difference.
-  const reborn = computed.length > 0 ? "0" : `(j.seen NOTNULL AND j.from0 ISNULL AND NOT ${movedAway} AND ${same})`;
+  const isUnchanged = `(j.seen NOTNULL AND j.from0 ISNULL AND NOT ${movedAway} AND ${same} AND NOT ${hasTime})`;
   const order = orderOf(shape, old("j"));
   const joined = `${name} AS j CROSS JOIN ${table} WHERE ${here("j")}`;
   const sets: [boolean, RowSet][] = [
     [events.has("deleted"), {
       kind: "deleted",
       from: `${name} AS j WHERE j.seen NOTNULL AND NOT ${movedAway}
-        AND NOT EXISTS (SELECT 1 FROM ${table} WHERE ${here("j")} AND (j.gone ISNULL OR ${reborn}))`,
+        AND NOT EXISTS (SELECT 1 FROM ${table} WHERE ${here("j")} AND (j.gone ISNULL OR ${isUnchanged}))`,
       before: old("j"),
       order,
     }],
     [events.has("updated") || log.whole, {
       kind: "updated",
-      from: `${joined} AND j.gone ISNULL AND (${written} OR NOT ${same})`,
+      from: `${joined} AND j.gone ISNULL AND (NOT ${same} OR ${written})`,
       before: old("j"),
       after: current,
       order,
@@ -138,7 +134,7 @@ export function diffAltered(comparison: Comparison, log: TableLog, now: Shape): 
     }],
     [events.has("inserted"), {
       kind: "inserted",
-      from: `${joined} AND j.gone AND j.from0 ISNULL AND NOT ${reborn}`,
+      from: `${joined} AND j.gone AND j.from0 ISNULL AND NOT ${isUnchanged}`,
       after: current,
       order,
     }],
@@ -147,8 +143,7 @@ export function diffAltered(comparison: Comparison, log: TableLog, now: Shape): 
 }
 
 /** For a table that was dropped and made again. Returns nothing if its rows cannot be paired with the old ones. */
-export function diffRebuilt(comparison: Comparison, log: TableLog, now: Shape): TableDiff | undefined {
-  const { connection } = comparison;
+export function diffRebuilt(connection: Connection, log: TableLog, now: Shape): TableDiff | undefined {
   const { shape, name } = log;
   const keyless = (which: Shape): boolean => which.implicit && which.key[0] === which.columns[0];
   const named = (which: Shape): string[] => which.columns.slice(Number(which.implicit));
@@ -158,7 +153,7 @@ export function diffRebuilt(comparison: Comparison, log: TableLog, now: Shape): 
       ? now.implicit ? now.columns[0] : undefined
       : named(now).find((other) => fold(other) === fold(column))
   );
-  const { old, current, ...rest } = frame(comparison, shape, names, now);
+  const { old, current, ...rest } = frame(connection, shape, names, now);
   const { columns, key } = rest.layout;
   const table = `${inMain(now.table.name)} AS t`;
   const paired = key.map((i) => `${current[i]} = +${old("j")[i]}`).join(" AND ");

@@ -8,7 +8,8 @@
  *     gone     1 once that row has been removed or has moved
  *     from0…   the first place of a row that has moved here
  */
-import type { RowKind } from "../../change/manifest.ts";
+import type { ColumnLayout, RowKind } from "../../change/manifest.ts";
+import { MAX_REPEATS } from "../../change/variation.ts";
 import type { Connection } from "../connection.ts";
 import { moduleOf, type Schema } from "../schema.ts";
 import { fold, quoteName } from "../sql_text.ts";
@@ -29,6 +30,11 @@ export class TableLog {
   /** Every row is in the log. */
   whole = false;
   readonly #triggers = new Map<string, string>();
+  /** Columns, folded: all that were updated, and those that were other than by a trigger. */
+  readonly #updated = new Set<string>();
+  readonly #assigned = new Set<string>();
+  /** A TEMP table of the row ids that inserts gave themselves. SQLite chose the others. */
+  #givenIds?: string;
 
   constructor(private readonly connection: Connection, readonly shape: Shape) {
     const { table, columns, locator } = shape;
@@ -58,6 +64,8 @@ export class TableLog {
   watch(schema: Schema, writes: Writes, rules: Rules): void {
     const table = schema.find(this.current!)!;
     if (table.kind === "virtual") return this.#watchVirtual(schema);
+    for (const name of writes.updates) this.#updated.add(name);
+    for (const name of writes.assigned) this.#assigned.add(name);
     const on = inMain(table.name);
     const [old, now] = ["old", "new"].map((row) => cellsIn(row, this.names.map((name) => name ?? ""))) as [
       string[],
@@ -82,6 +90,7 @@ export class TableLog {
     if (writes.inserts) {
       this.events.add("inserted");
       this.#trigger(`AFTER INSERT ON ${on}`, `${arrive} UPDATE SET ${vacated}`);
+      if (rules.isCompared && !this.shape.implicit && !this.shape.locator[0]) this.#watchIds(on, now[0]!);
     }
     if (writes.updates.size === 0) return;
     this.events.add("updated");
@@ -106,6 +115,22 @@ export class TableLog {
     );
   }
 
+  mayWrite(column: string): boolean {
+    return this.events.has("inserted") || this.#updated.has(fold(column));
+  }
+
+  /** What the comparison needs to know of a column, by its name now. */
+  factsAbout(column: string): ColumnLayout {
+    if (this.#updated.has(fold(column)) && !this.#assigned.has(fold(column))) return { byTrigger: true };
+    if (!this.#givenIds || column !== this.names[0]) return {};
+    const [given, total] = this.connection.first<[string, bigint]>(
+      `SELECT group_concat(id), count(*) FROM (SELECT id FROM ${this.#givenIds} LIMIT ${MAX_REPEATS + 1})`,
+    )!;
+    const repeats = given?.split(",") ?? [];
+    if (total > MAX_REPEATS || !repeats.includes("-1")) return {};
+    return { hasDefault: true, repeats: repeats.filter((id) => id !== "-1"), computed: ["inserted"] };
+  }
+
   /** Rows that a statement reached and then left as they were. */
   countSkipped(): number {
     if (this.whole || this.shape.table.kind !== "table") return 0;
@@ -127,6 +152,16 @@ export class TableLog {
     const name = this.connection.scratchName();
     this.connection.exec(`CREATE TEMP TRIGGER ${name} ${event} BEGIN ${body}; END`);
     this.#triggers.set(event + body, name);
+  }
+
+  /** Before the insert, a row id that SQLite has yet to choose is -1. */
+  #watchIds(on: string, id: string): void {
+    this.#givenIds ??= this.connection.scratchName();
+    this.connection.exec(`CREATE TEMP TABLE IF NOT EXISTS ${this.#givenIds} (id INTEGER PRIMARY KEY)`);
+    this.#trigger(
+      `BEFORE INSERT ON ${on} WHEN typeof(${id}) = 'integer'`,
+      `INSERT INTO ${this.#givenIds} VALUES (${id}) ON CONFLICT DO NOTHING`,
+    );
   }
 
   #rememberWhere(on: string, columns: string[], condition: string): string {

@@ -9,6 +9,8 @@ import type { VisibleSchema } from "../visible_schema.ts";
 export interface Rules {
   replaces: boolean;
   ignores: boolean;
+  /** Whether one run of the statement will be compared with another. */
+  isCompared?: boolean;
 }
 
 export interface Writes {
@@ -16,6 +18,8 @@ export interface Writes {
   deletes: boolean;
   /** Columns, folded. */
   updates: Set<string>;
+  /** Those of them that the statement or a cascade writes, as opposed to a trigger. */
+  assigned: Set<string>;
   /** The statement names this table. */
   direct: boolean;
   /** The triggers that write it. */
@@ -51,11 +55,19 @@ export function writeSetOf(visible: VisibleSchema, sql: string, guard?: Judge): 
     first ??= table;
     if (table && table.kind !== "view") {
       const writes = written.get(table) ??
-        { inserts: false, deletes: false, updates: new Set<string>(), direct: table === first, by: new Set<string>() };
+        {
+          inserts: false,
+          deletes: false,
+          updates: new Set<string>(),
+          assigned: new Set<string>(),
+          direct: table === first,
+          by: new Set<string>(),
+        };
       written.set(table, writes);
       writes.inserts ||= action === constants.SQLITE_INSERT;
       writes.deletes ||= action === constants.SQLITE_DELETE;
       if (action === constants.SQLITE_UPDATE) writes.updates.add(fold(detail ?? ""));
+      if (action === constants.SQLITE_UPDATE && via === null) writes.assigned.add(fold(detail ?? ""));
       if (via !== null) writes.by.add(via);
       if (hidden.hasColumn(subject, detail ?? "")) concealed.add(fold(subject));
     }

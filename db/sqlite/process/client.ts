@@ -3,11 +3,15 @@ import { readLines } from "../../runtime/lines.ts";
 import { type Child, type Program, startRole } from "../../runtime/program.ts";
 import type { Runner } from "../database.ts";
 import type { JobHooks } from "../job.ts";
-import { frame, type Opening, type Ready, unframe } from "./protocol.ts";
+import { frame, type Message, type Opening, type Ready, unframe } from "./protocol.ts";
 
 interface Pending {
   settle(answer: Answer<unknown>): void;
   hooks?: JobHooks;
+  /** What a hook threw. The job is told to roll back when it next asks for anything. */
+  thrown?: { error: unknown };
+  /** A hook that is still at work, which the job's answer must not overtake. */
+  intending?: Promise<void>;
   committing?: boolean;
 }
 
@@ -61,30 +65,41 @@ export class SupervisorClient implements AsyncDisposable {
 
   #request(id: number, line: string, hooks?: JobHooks): Promise<Answer<unknown>> {
     if (this.#gone) return Promise.resolve(GONE);
-    return new Promise((settle) => {
-      this.#pending.set(id, { settle, hooks });
+    return new Promise((resolve, reject) => {
+      const pending: Pending = {
+        hooks,
+        async settle(answer) {
+          await pending.intending;
+          if (pending.thrown) reject(pending.thrown.error);
+          else resolve(answer);
+        },
+      };
+      this.#pending.set(id, pending);
       this.#supervisor.send(line);
     });
   }
 
   #receive(line: string): void {
     const message = unframe(line);
-    const { id, verb, body } = message;
-    const pending = this.#pending.get(id);
+    const pending = this.#pending.get(message.id);
     if (!pending) return;
-    if (verb === "ready" || verb === "done") {
-      this.#pending.delete(id);
-      return pending.settle(JSON.parse(body));
+    if (message.verb !== "ready" && message.verb !== "done") {
+      return void (pending.intending = this.#answer(pending, message));
     }
-    const { hooks } = pending;
+    this.#pending.delete(message.id);
+    pending.settle(JSON.parse(message.body));
+  }
+
+  async #answer(pending: Pending, message: Message): Promise<void> {
+    const { verb, body } = message;
+    const hooks = pending.thrown ? undefined : pending.hooks;
     try {
       if (hooks && verb === "kept") return hooks.keep(body);
       if (hooks && verb === "need") return this.#supervisor.send(frame(message, "part", hooks.nextPart()));
-      hooks?.intend(JSON.parse(body));
+      await hooks?.intend(JSON.parse(body));
       pending.committing = hooks !== undefined;
-    } catch {
-      // Whoever gave the hook hears of its error. With no hooks left, the job is told to roll back when it next asks.
-      pending.hooks = undefined;
+    } catch (error) {
+      pending.thrown = { error };
     }
     if (verb !== "kept") this.#supervisor.send(frame(message, pending.committing ? "commit" : "rollback"));
   }

@@ -63,7 +63,7 @@ export function runWorker(): void {
         if ((length += part.length) > MAX_HELD_LENGTH) flush();
       },
       nextPart: () => ask(frame(message, "need"), "part").replace(/^null$/, "") || undefined,
-      intend: (changed) => ask(frame(message, "prepared", JSON.stringify(changed)), "commit"),
+      intend: (changed) => void ask(frame(message, "prepared", JSON.stringify(changed)), "commit"),
     });
     if (answer.ok) flush();
     writeStdout(frame(message, "done", JSON.stringify(answer)));

@@ -1,10 +1,10 @@
 import type { KeptCopy } from "../../database.ts";
 import { quoteName } from "../sql_text.ts";
-import { readCopy, readTuples } from "./kept_copy.ts";
+import { readKept, readTuples } from "./kept_copy.ts";
 
 /** The kept rows as a script for the owner to edit and run. It checks nothing, so it works whatever has changed. */
 export function* exportSql(kept: KeptCopy): Generator<string> {
-  const copy = readCopy(kept.manifest);
+  const copy = readKept(kept.manifest);
   const dropped = copy.schema.filter(({ after }) => after === undefined);
   yield "-- Rows as they were before the change. Running this fires triggers, and leaves rows that the change added.";
   yield "PRAGMA foreign_keys = OFF;\nBEGIN;";

@@ -1,107 +1,112 @@
-/** What has to hold before an undo writes anything. */
-import { conflict, type Doubts, nameColumn, nameRow } from "../../change/undo_policy.ts";
-import type { Schema } from "../schema.ts";
-import { glimpse, identical, literalOf } from "../change/cells.ts";
+/** Finds what has happened to the rows of a copy since, and tells the undo's policy. */
+import { constants } from "node:sqlite";
+import { conflict } from "../../change/conflicts.ts";
+import type { TableFacts, UndoPolicy } from "../../change/undo_policy.ts";
+import { identical, literalOf } from "../change/cells.ts";
 import { inMain } from "../change/shape.ts";
+import type { Schema } from "../schema.ts";
+import { quoteName, wordsOf } from "../sql_text.ts";
 import type { Stage } from "./stage.ts";
 
-/** Rows that are compared one by one, to see whether they are still the same rows. */
-const MAX_SUSPECTS = 10_000;
-
-/** Finds the rows that the change wrote, and refuses unless each cell that it altered is as it left it. */
-export function checkRows(stage: Stage, schema: Schema, doubts: Doubts): void {
-  const { connection, layout } = stage;
-  const { columns, key } = layout;
-  if (layout.after === undefined) return;
-  const [b, a, now] = [stage.cells("b"), stage.cells("a"), stage.cells("now")];
-  const table = `${inMain(layout.after)} AS t`;
-  const rowid = columns.findIndex(({ implicit, after }) => implicit && after !== undefined);
-  // A key other than the row id may hold NULL, and then only the row id tells such rows apart.
-  const unique = rowid === -1
-    ? "1"
-    : `(${key.map((i) => `${a[i]} NOTNULL`).join(" AND ")} OR ${stage.current[rowid]} = ${a[rowid]})`;
-  const found = `${key.map((i) => `${stage.current[i]} IS +${a[i]}`).join(" AND ")} AND ${unique}`;
-  connection.exec(
-    `INSERT OR IGNORE INTO ${stage.now} SELECT a.n, ${stage.current} FROM ${stage.left} AS a CROSS JOIN ${table} WHERE ${found}`,
+function factsAbout({ connection, layout }: Stage, schema: Schema): TableFacts {
+  const table = schema.find(layout.after!)!;
+  const names = layout.key.map((i) => layout.columns[i]!.after);
+  const key = schema.columns(table).filter(({ name }) => names.includes(name));
+  const counts = wordsOf(table.sql).includes("autoincrement");
+  const keyIsFresh = key.some(({ pk, dflt_value }) =>
+    (pk > 0 && counts) || /\brandom(blob)?\s*\(/i.test(dflt_value ?? "")
   );
-  const [missing] = stage.read([a], `${stage.left} AS a WHERE n NOT IN (SELECT n FROM ${stage.now})`, 1);
-  if (missing) conflict(`${nameRow(layout, missing[0]!)} was changed or removed since: no row has that key now`);
+  const stamped = new Set<string>();
+  const all = schema.columns(table).filter(({ hidden }) => hidden === 0).map(({ name }) => `${quoteName(name)} = NULL`);
+  try {
+    connection.judged(({ action, subject, detail, via }) => {
+      if (action === constants.SQLITE_UPDATE && via !== null && subject === table.name) stamped.add(detail!);
+      return undefined;
+    }, () => connection.prepare(`UPDATE ${inMain(table.name)} SET ${all}`));
+  } catch { /* A trigger that does not compile stamps nothing. */ }
+  return { keyIsFresh, stamped };
+}
 
-  const compared = [...columns.keys()].filter((i) => !columns[i]!.implicit && columns[i]!.after !== undefined);
+/** Fills `stage.now`, and takes out of the stage what the policy leaves as it is. */
+function checkWritten(stage: Stage, schema: Schema, policy: UndoPolicy): void {
+  const { connection, layout } = stage;
+  const [b, a, now] = [stage.cells("b"), stage.cells("a"), stage.cells("now")];
+  connection.exec(`INSERT OR IGNORE INTO ${stage.now} SELECT a.n, ${stage.current}
+    FROM ${stage.left} AS a CROSS JOIN ${inMain(layout.after!)} AS t WHERE ${stage.hasKeyOf(a)}`);
+  const compared = [...layout.columns.entries()].flatMap(([i, { implicit, after }]) =>
+    implicit || after === undefined ? [] : i
+  );
   const pick = (row: string[]): string[] => compared.map((i) => row[i]!);
-  const differing = `${stage.left} AS a JOIN ${stage.now} AS now USING (n) LEFT JOIN ${stage.was} AS b USING (n)
-      WHERE NOT ${identical(pick(a), pick(now))}`;
-  for (const i of connection.first(`SELECT 1 FROM ${differing}`) ? compared : []) {
-    // A row or a column that the undo takes away must hold nothing but what the change put there.
-    const altered = columns[i]!.before === undefined ? "1" : `(b.n ISNULL OR NOT ${identical([b[i]!], [a[i]!])})`;
-    const [row] = stage.read([a], `${differing} AND ${altered} AND NOT ${identical([a[i]!], [now[i]!])}`, 1);
-    if (row) {
-      conflict(
-        `${nameRow(layout, row[0]!)} was changed or removed since: ${nameColumn(columns[i]!)} holds another value now`,
-      );
-    }
-  }
-  for (
-    const [before, after, current] of stage.read(
-      [b, a, now].map((row) => row.map(glimpse)),
-      `${differing} AND b.n NOTNULL`,
-      MAX_SUSPECTS,
-    )
-  ) {
-    doubts.checkOwn(layout, before!, after!, current!);
-  }
-  const others = `${table} WHERE NOT ${stage.isFound(schema)}`;
-  const [later] = layout.before === undefined ? stage.read([stage.current], others, 1) : [];
-  if (later) conflict(`${nameRow(layout, later[0]!)} was added since, to a table that the undo would drop`);
-  for (const [i, { before, fill }] of columns.entries()) {
-    if (before !== undefined || fill === undefined) continue;
-    const [row] = stage.read(
-      [stage.current],
-      `${others} AND NOT ${identical([stage.current[i]!], [literalOf(fill)])}`,
-      1,
+  const differing = `${stage.left} AS a LEFT JOIN ${stage.now} AS now USING (n) LEFT JOIN ${stage.was} AS b USING (n)
+    WHERE now.n ISNULL OR NOT ${identical(pick(a), pick(now))}`;
+  if (!connection.first(`SELECT 1 FROM ${differing}`)) return;
+  const facts = factsAbout(stage, schema);
+  const staying = new Map<number | "leave", string[]>();
+  stage.each([["a.n", "b.n", "now.n"], b, a, now], differing, ([ids, before, after, found]) => {
+    const [n, was, is] = ids!;
+    const stays = policy.checkRow(
+      layout,
+      { before: was === n ? before : undefined, after },
+      is === n ? found : undefined,
+      facts,
     );
-    if (row) {
-      conflict(
-        `${nameRow(layout, row[0]!)} has since been given a value in ${
-          nameColumn(columns[i]!)
-        }, which the undo would drop`,
-      );
-    }
+    for (const what of stays === "leave" ? [stays] : stays) staying.getOrInsert(what, []).push(n!);
+  });
+  for (const [what, rows] of staying) {
+    const among = `n IN (${rows})`;
+    connection.exec(
+      what === "leave"
+        ? [stage.was, stage.left, stage.now].map((name) => `DELETE FROM ${name} WHERE ${among}`).join(";")
+        : `UPDATE ${stage.was} AS b SET c${what} = (SELECT c${what} FROM ${stage.left} WHERE n = b.n) WHERE ${among}`,
+    );
+  }
+}
+
+export function checkTable(stage: Stage, schema: Schema, policy: UndoPolicy): void {
+  const { layout } = stage;
+  if (layout.after === undefined) return;
+  checkWritten(stage, schema, policy);
+  const others = `${inMain(layout.after)} AS t WHERE NOT ${stage.isFound(schema)}`;
+  const later = layout.before === undefined && stage.first(stage.current, others);
+  if (later) conflict({ kind: "row_added", layout, row: later });
+  for (const [i, column] of layout.columns.entries()) {
+    if (column.before !== undefined || column.fill === undefined) continue;
+    const row = stage.first(
+      stage.current,
+      `${others} AND NOT ${identical([stage.current[i]!], [literalOf(column.fill)])}`,
+    );
+    if (row) conflict({ kind: "value_added", layout, row, column });
   }
 }
 
 /** For a layout of parents. `child` holds the rows that will point at them again. */
-export function checkParents(stage: Stage, schema: Schema, child: Stage, doubts: Doubts): void {
+export function checkParents(stage: Stage, schema: Schema, child: Stage, policy: UndoPolicy): void {
   const { layout } = stage;
   const { columns, key, parentOf } = layout;
   const table = schema.find(layout.after!);
   const names = new Set(table ? schema.columns(table).map(({ name }) => name) : []);
   const a = stage.cells("a");
-  const kept = key.every((i) => names.has(columns[i]!.after!));
+  const hasKey = key.every((i) => names.has(columns[i]!.after!));
   const at = (values: string[]): string => key.map((i, k) => `${stage.current[i]} = +${values[k]}`).join(" AND ");
   const from = `${inMain(layout.after!)} AS t`;
-  const own = key.map((i) => a[i]!);
-  const [gone] = stage.read(
-    [a],
-    `${stage.left} AS a WHERE ${kept ? `NOT EXISTS (SELECT 1 FROM ${from} WHERE ${at(own)})` : 1}`,
-    1,
+  const own = at(key.map((i) => a[i]!));
+  const gone = stage.first(
+    a,
+    `${stage.left} AS a WHERE ${hasKey ? `NOT EXISTS (SELECT 1 FROM ${from} WHERE ${own})` : 1}`,
   );
-  if (gone) conflict(`${nameRow(layout, gone[0]!)} is gone, so a restored row's foreign key would point at nothing`);
-  if (!kept) return;
-  const now = columns.map(({ after }, i) => key.includes(i) || !names.has(after!) ? a[i]! : glimpse(stage.current[i]!));
-  const edited = `${stage.left} AS a CROSS JOIN ${from} WHERE ${at(own)} AND NOT ${identical(a, now)}`;
-  stage.each([a, now], edited, ([then, current]) => doubts.checkParent(layout, then!, current!));
+  if (gone) conflict({ kind: "parent_gone", layout, row: gone });
+  if (!hasKey) return;
+  const now = columns.map(({ after }, i) => key.includes(i) || !names.has(after!) ? a[i]! : stage.current[i]!);
+  const facts = factsAbout(stage, schema);
+  const differing = `${stage.left} AS a CROSS JOIN ${from} WHERE ${own} AND NOT ${identical(a, now)}`;
+  stage.each([a, now], differing, ([then, current]) => policy.checkParent(layout, then!, current!, facts));
   // A row that pointed at nothing must not be handed to whoever has taken that key since.
   const pointing = parentOf!.columns.map((i) => `b.c${i}`);
-  const keyNow = key.map((i) => stage.current[i]!);
-  const [stranger] = stage.read(
-    [columns.map((_, i) => key.includes(i) ? stage.current[i]! : "NULL")],
+  const added = stage.first(
+    columns.map((_, i) => key.includes(i) ? stage.current[i]! : "NULL"),
     `${child.was} AS b LEFT JOIN ${child.left} AS a USING (n) CROSS JOIN ${from} WHERE ${at(pointing)}
        AND (a.n ISNULL OR NOT ${identical(pointing, parentOf!.columns.map((i) => `a.c${i}`))})
-       AND (${keyNow.map((cell) => `+${cell}`)}) NOT IN (SELECT ${key.map((i) => `c${i}`)} FROM ${stage.left})`,
-    1,
+       AND (${key.map((i) => `+${stage.current[i]}`)}) NOT IN (SELECT ${key.map((i) => `c${i}`)} FROM ${stage.left})`,
   );
-  if (stranger) {
-    conflict(`${nameRow(layout, stranger[0]!)} was added since, and the restored rows would belong to that stranger`);
-  }
+  if (added) conflict({ kind: "parent_added", layout, row: added });
 }

@@ -1,17 +1,17 @@
 /** Reads a kept copy of either format as a manifest of the present one, and rows as SQL. */
 import { type Manifest, readManifest } from "../../change/manifest.ts";
-import { readHeader, readRows } from "../../change/parts.ts";
+import { type PartKind, readHeader, readRows } from "../../change/parts.ts";
 import { literalOf } from "../change/cells.ts";
 import type { Extras } from "../change/findings.ts";
 
-export interface Copy extends Manifest {
+export interface KeptManifest extends Manifest {
   engine: Extras;
 }
 
 /** Rows as SQL, `(1,'a'),(2,'b')`. In format 1 the two sides of an update are in different parts. */
 export interface Tuples {
   table: number;
-  kind: "deleted" | "updated" | "inserted" | "parent";
+  kind: PartKind;
   before?: string;
   after?: string;
 }
@@ -25,7 +25,7 @@ interface Manifest1 {
   sequences: Extras["sequences"];
 }
 
-function upgrade({ tables, dropped, triggers, orphans, rebuild, sequences }: Manifest1): Copy {
+function upgrade({ tables, dropped, triggers, orphans, rebuild, sequences }: Manifest1): KeptManifest {
   const [definition, ...attached] = dropped?.definitions ?? [];
   return {
     version: 1,
@@ -58,12 +58,12 @@ function upgrade({ tables, dropped, triggers, orphans, rebuild, sequences }: Man
   };
 }
 
-export function readCopy(manifest: string): Copy {
+export function readKept(manifest: string): KeptManifest {
   const read = readManifest(manifest);
-  return read.version === 1 ? upgrade(read as unknown as Manifest1) : read as Copy;
+  return read.version === 1 ? upgrade(read as unknown as Manifest1) : read as KeptManifest;
 }
 
-export function readTuples(copy: Copy, part: string): Tuples {
+export function readTuples(copy: KeptManifest, part: string): Tuples {
   if (copy.version === 1) {
     const { table: name, kind, rows } = JSON.parse(part);
     const table = copy.tables.findIndex(({ before }) => before === name);

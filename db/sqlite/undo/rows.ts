@@ -1,5 +1,5 @@
 /** An undo's writes to one table. It deletes and inserts, so that no order of updates can trip a unique index. */
-import { conflict, nameRow } from "../../change/undo_policy.ts";
+import { conflict } from "../../change/conflicts.ts";
 import { nameOf, reversed } from "../../change/manifest.ts";
 import type { Schema } from "../schema.ts";
 import { quoteName } from "../sql_text.ts";
@@ -17,11 +17,16 @@ export function removeRows(stage: Stage, schema: Schema, whole: boolean): (schem
     const untouched = columns[i]!.implicit && !layout.key.includes(i) ? 1 : identical([`b.c${i}`], [`a.c${i}`]);
     return `iif(${untouched}, now.c${i}, b.c${i})`;
   });
+  // The rows in which old cells will stand beside later ones.
+  const mixed = connection.scratchName();
+  connection.exec(`CREATE TEMP TABLE ${mixed} (n INTEGER PRIMARY KEY); INSERT INTO ${mixed}
+    SELECT n FROM ${stage.left} AS a JOIN ${stage.now} AS now USING (n)
+    WHERE NOT ${identical(merged.map((i) => `a.c${i}`), merged.map((i) => `now.c${i}`))}`);
   if (merged.length > 0) {
     connection.exec(
       `UPDATE ${stage.was} AS b SET (${merged.map((i) => `c${i}`)}) =
         (SELECT ${values} FROM ${stage.left} AS a JOIN ${stage.now} AS now USING (n) WHERE a.n = b.n)
-        WHERE n IN (SELECT n FROM ${stage.now})`,
+        WHERE n IN (SELECT n FROM ${whole ? stage.now : mixed})`,
     );
   }
   const rest = connection.scratchName();
@@ -39,13 +44,15 @@ export function removeRows(stage: Stage, schema: Schema, whole: boolean): (schem
         : `DELETE FROM ${table} AS t WHERE ${stage.isFound(schema)}`,
     );
   }
-  return (schema) => layout.before === undefined ? undefined : putBack(stage, schema, rest);
+  return (schema) => layout.before === undefined ? undefined : putBack(stage, schema, rest, mixed);
 }
 
 /** What the undo did to the table. */
 export function diffOf(stage: Stage): TableDiff {
   const { layout } = stage;
-  const columns = layout.columns.map((column) => ({ ...reversed(column), computed: undefined }));
+  const columns = layout.columns.map(({ before, after, fill, implicit, hidden }) =>
+    reversed({ before, after, fill, implicit, hidden })
+  );
   const [b, now] = [stage.cells("b"), stage.cells("now")];
   const before = now.map((cell, i) => columns[i]!.before === undefined ? literalOf(columns[i]!.fill ?? "null") : cell);
   const after = b.map((cell, i) => columns[i]!.after === undefined ? "NULL" : cell);
@@ -67,7 +74,7 @@ export function diffOf(stage: Stage): TableDiff {
   };
 }
 
-function putBack(stage: Stage, schema: Schema, rest: string): void {
+function putBack(stage: Stage, schema: Schema, rest: string, mixed: string): void {
   const { connection, layout } = stage;
   const { columns } = layout;
   const table = inMain(layout.before!);
@@ -95,7 +102,14 @@ function putBack(stage: Stage, schema: Schema, rest: string): void {
             WHERE ${slot} ISNULL`,
       );
     }
-    connection.prepare(insert(stage.was)).run();
+    connection.prepare(insert(`${stage.was} WHERE n IN (SELECT n FROM ${mixed})`)).run();
+    // These rows were stored once just as they are, even if a CHECK was off at the time.
+    connection.exec("PRAGMA ignore_check_constraints = ON");
+    try {
+      connection.prepare(insert(`${stage.was} WHERE n NOT IN (SELECT n FROM ${mixed})`)).run();
+    } finally {
+      connection.exec("PRAGMA ignore_check_constraints = OFF");
+    }
   } catch (error) {
     if (!/constraint failed|datatype mismatch|cannot store/.test((error as Error).message)) throw error;
     explain(stage, error as Error);
@@ -106,15 +120,10 @@ function explain(stage: Stage, { message }: Error): never {
   const { layout } = stage;
   const b = stage.cells("b");
   const same = layout.key.map((i) => `t.${quoteName(layout.columns[i]!.before ?? "rowid")} = +${b[i]}`).join(" AND ");
-  const [taken] = stage.read(
-    [b],
+  const row = stage.first(
+    b,
     `${stage.was} AS b WHERE EXISTS (SELECT 1 FROM ${inMain(layout.before!)} AS t WHERE ${same})`,
-    1,
   );
-  const cause = taken
-    ? `the key of ${nameRow(layout, taken[0]!)} is taken`
-    : layout.columns.some(({ hidden }) => hidden)
-    ? "a constraint fails"
-    : message;
-  conflict(`A kept row conflicts with what ${JSON.stringify(nameOf(layout))} holds now: ${cause}`);
+  const cause = layout.columns.some(({ hidden }) => hidden) ? undefined : message;
+  conflict(row ? { kind: "key_taken", layout, row } : { kind: "database_refused", name: nameOf(layout), cause });
 }

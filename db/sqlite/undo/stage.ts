@@ -59,6 +59,17 @@ export class Stage {
     return this.slots.map((slot) => `${row}.${slot}`);
   }
 
+  /** True for the row `t` of the table that has the key of this one. */
+  hasKeyOf(row: string[]): string {
+    const { columns, key } = this.layout;
+    const rowid = columns.findIndex(({ implicit, after }) => implicit && after !== undefined);
+    // A key other than the row id may hold NULL, and then only the row id tells such rows apart.
+    const unique = rowid === -1
+      ? "1"
+      : `(${key.map((i) => `${row[i]} NOTNULL`).join(" AND ")} OR ${this.current[rowid]} = ${row[rowid]})`;
+    return `${key.map((i) => `${this.current[i]} IS +${row[i]}`).join(" AND ")} AND ${unique}`;
+  }
+
   /** True for a row `t` of the table that is among those that the change wrote. */
   isFound(schema: Schema): string {
     const shape = shapeOf(this.connection, schema, schema.find(this.layout.after!)!);
@@ -76,9 +87,9 @@ export class Stage {
     });
   }
 
-  read(rows: string[][], from: string, limit: number): Cell[][][] {
-    const found: Cell[][][] = [];
-    this.each(rows, `${from} LIMIT ${limit}`, (row) => found.push(row));
+  first(row: string[], from: string): Cell[] | undefined {
+    let found: Cell[] | undefined;
+    this.each([row], `${from} LIMIT 1`, ([cells]) => found = cells);
     return found;
   }
 }

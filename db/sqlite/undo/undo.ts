@@ -2,54 +2,53 @@
  * Reverses one change from its kept copy. What its triggers and cascades did is in the copy already, so none of them
  * fires: foreign keys are off and are checked here, and the triggers are taken away until the rows are back.
  */
-import { conflict, Doubts, KEY_HANDED_OVER } from "../../change/undo_policy.ts";
+import { conflict } from "../../change/conflicts.ts";
 import { nameOf } from "../../change/manifest.ts";
 import type { Findings, Recorder } from "../../change/recorder.ts";
-import { checkUndoAccess } from "../../change/statements.ts";
+import { UndoPolicy } from "../../change/undo_policy.ts";
+import type { Reversal } from "../../database.ts";
 import type { Connection } from "../connection.ts";
 import { type Definition, Schema, storageOf } from "../schema.ts";
 import { fold, quoteName, quoteText } from "../sql_text.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
 import { Baseline, record } from "../change/findings.ts";
-import { abandoned, countHeirs, parentless, readSequences } from "../change/integrity.ts";
-import { type Copy, readCopy, readTuples } from "./kept_copy.ts";
-import { seenAs } from "../change/run.ts";
+import { abandoned, countOnReusedKeys, parentless, readSequences } from "../change/integrity.ts";
+import { type KeptManifest, readKept, readTuples } from "./kept_copy.ts";
+import { seenAs } from "../change/execution.ts";
 import { indexTriggers, isMaintained, mirrorsItsTable, rebuildIndex } from "../change/search_index.ts";
 import { Stage } from "./stage.ts";
-import { checkParents, checkRows } from "./facts.ts";
+import { checkParents, checkTable } from "./facts.ts";
 import { diffOf, removeRows } from "./rows.ts";
 
 const idOf = (type: string, name: string | undefined): string => `${type} ${fold(name ?? "")}`;
 
-function checkSchema(schema: Schema, { tables, schema: changes, engine }: Copy): void {
+function checkSchema(schema: Schema, { tables, schema: changes, engine }: KeptManifest): void {
   const now = new Map(schema.definitions.map((item) => [idOf(item.type, item.name), item.sql]));
   const freed = new Set(changes.map(({ after }) => fold(after ?? "")));
   const taken = new Set(schema.definitions.map(({ name }) => fold(name)));
   for (const { type, before, after, afterSql } of changes) {
     if (after !== undefined && now.get(idOf(type, after)) !== afterSql) {
-      conflict(`The schema of ${JSON.stringify(after)} has changed since`);
+      conflict({ kind: "schema_changed", name: after });
     }
     if (before !== undefined && taken.has(fold(before)) && !freed.has(fold(before))) {
-      conflict(`Something named ${JSON.stringify(before)} exists again`);
+      conflict({ kind: "name_taken", name: before });
     }
   }
   const written = tables.filter(({ after, parentOf }) => after !== undefined && !parentOf);
   const changed = written.find(({ after, definition }) => schema.find(after!)?.sql !== definition);
-  if (changed) conflict(`The schema of ${JSON.stringify(changed.after)} has changed since`);
+  if (changed) conflict({ kind: "schema_changed", name: changed.after! });
   // They will not fire, so a new one would never hear of these rows.
   const triggers = new Set(written.flatMap(({ after }) => schema.triggersOn(after!)).map(({ sql }) => sql));
-  if (!triggers.isSubsetOf(new Set(engine.triggers))) conflict("The schema's triggers have changed since");
+  if (!triggers.isSubsetOf(new Set(engine.triggers))) conflict({ kind: "trigger_added" });
   const doomed = changes.filter(({ before, after }) =>
     before === undefined && !changes.some((other) => other.before === after)
   );
   const later = doomed.flatMap(({ after }) => schema.attachedTo(after!)).find(({ name }) => !freed.has(fold(name)));
-  if (later) {
-    conflict(`The ${later.type} ${JSON.stringify(later.name)} was added since, to a table that the undo would drop`);
-  }
+  if (later) conflict({ kind: "object_added", type: later.type, name: later.name });
 }
 
 /** A counter that has moved on since stays where it is, so that no id is handed out twice. */
-function resetSequences(connection: Connection, found: Map<string, string>, { engine, tables }: Copy): void {
+function resetSequences(connection: Connection, found: Map<string, string>, { engine, tables }: KeptManifest): void {
   const wanted = new Map<string, string | null | undefined>();
   for (const { before, after, parentOf } of tables) {
     if (before === undefined || parentOf) continue;
@@ -71,7 +70,10 @@ function define(connection: Connection, definitions: { name: string; sql: string
       connection.prepare(sql).run();
     } catch (error) {
       if (!/constraint failed|no such|already exists/.test((error as Error).message)) throw error;
-      conflict(`${JSON.stringify(name)} cannot be made again: ${(error as Error).message}`);
+      conflict({
+        kind: "database_refused",
+        cause: `${JSON.stringify(name)} cannot be made again: ${(error as Error).message}`,
+      });
     }
   }
 }
@@ -81,7 +83,7 @@ function drop(connection: Connection, definitions: Pick<Definition, "type" | "na
 }
 
 /** Returns the schema that it leaves. */
-function write(start: VisibleSchema, copy: Copy, stages: Stage[]): Schema {
+function write(start: VisibleSchema, copy: KeptManifest, stages: Stage[]): Schema {
   const { connection, schema } = start;
   const redefined = new Set(copy.schema.map(({ type, after }) => idOf(type, after)));
   const isWhole = ({ layout }: Stage): boolean =>
@@ -126,39 +128,32 @@ function write(start: VisibleSchema, copy: Copy, stages: Stage[]): Schema {
   return copy.schema.length > 0 ? new Schema(connection) : schema;
 }
 
-export function runUndo(
-  start: VisibleSchema,
-  manifest: string,
-  nextPart: () => string | undefined,
-  recorder: Recorder,
-): Findings {
+export function runUndo(start: VisibleSchema, { reverse, batch }: Reversal, recorder: Recorder): Omit<Findings, "run"> {
   const { connection, schema, hidden } = start;
-  const copy = readCopy(manifest);
-  checkUndoAccess(start.access, copy, (name) => hidden.hasTable(name));
+  const copy = readKept(reverse.manifest);
+  const policy = new UndoPolicy(copy, batch);
+  policy.checkAccess(start.access, (name) => hidden.hasTable(name));
   checkSchema(schema, copy);
   const all = copy.tables.map((layout) => {
     for (const column of layout.columns) column.hidden = hidden.hasColumn(nameOf(layout), nameOf(column)) || undefined;
     return new Stage(connection, layout);
   });
-  for (let part; (part = nextPart()) !== undefined;) {
+  for (const part of reverse.parts()) {
     const tuples = readTuples(copy, part);
     all[tuples.table]!.load(tuples);
   }
-  const doubts = new Doubts();
   const stages = all.filter(({ layout }) => !layout.parentOf);
   for (const stage of stages) {
     if (copy.version === 1) stage.upgrade(schema);
-    checkRows(stage, schema, doubts);
+    checkTable(stage, schema, policy);
   }
   for (const stage of all) {
-    if (stage.layout.parentOf) checkParents(stage, schema, all[stage.layout.parentOf.layout]!, doubts);
+    if (stage.layout.parentOf) checkParents(stage, schema, all[stage.layout.parentOf.layout]!, policy);
   }
 
-  const { heirs } = copy.engine;
-  const heirsNow = heirs ? Object.entries(countHeirs(connection, schema, stages.map(diffOf), "before")) : [];
-  if (heirsNow.some(([key, count]) => count > (heirs![key] ?? 0))) {
-    conflict(KEY_HANDED_OVER);
-  }
+  const { heirs: known } = copy.engine;
+  const counts = known ? Object.entries(countOnReusedKeys(connection, schema, stages.map(diffOf), "before")) : [];
+  if (counts.some(([key, count]) => count > (known![key] ?? 0))) conflict({ kind: "key_handed_over" });
 
   const baseline = new Baseline(start);
   for (const { after } of copy.schema) baseline.beforeSchemaChange(schema.find(after ?? ""));
@@ -168,10 +163,11 @@ export function runUndo(
   for (const { layout } of diffs) layout.definition = now.schema.find(layout.after ?? "")?.sql;
   const [left] = abandoned(connection, now.schema, diffs);
   if (left) {
-    const table = hidden.hasTable(left.key.table) ? "another table" : JSON.stringify(left.key.table);
-    conflict(
-      `The foreign key of ${left.count} later rows of ${table} would point at nothing. Undo any later change first`,
-    );
+    conflict({
+      kind: "children_added",
+      name: hidden.hasTable(left.key.table) ? undefined : left.key.table,
+      count: left.count,
+    });
   }
   // `checkParents` knows the old values. A key of several columns can end up with an old value beside a newer one.
   const updates = diffs.map((diff) => ({ ...diff, rows: diff.rows.filter(({ kind }) => kind === "updated") }));
@@ -179,7 +175,7 @@ export function runUndo(
     ? parentless(connection, now.schema, diffs)
     : parentless(connection, now.schema, updates, ({ columns }) => columns.length > 1);
   if (orphans.reduce((sum, { count }) => sum + count, 0) > (copy.engine.orphans ?? 0)) {
-    conflict("It would leave rows whose foreign key points at nothing. Undo any later change first");
+    conflict({ kind: "orphans_left" });
   }
   const uncounted = new Map(copy.engine.indexes.flatMap((name) => {
     const table = now.schema.find(name) ?? schema.find(name);
@@ -187,6 +183,6 @@ export function runUndo(
   }));
   return {
     ...record(baseline, { now, diffs, uncounted, concealed: new Set(), definitions: [] }, recorder),
-    doubts: doubts.all,
+    doubts: policy.doubts,
   };
 }

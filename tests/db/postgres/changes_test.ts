@@ -10,7 +10,7 @@ test("a rehearsal shows cascades and changes nothing; the commit and its undo ar
   const rehearsed = value(await e.rehearse(statement));
   assert.deepEqual(counts(rehearsed), { u: [1, 0, 0], o: [2, 0, 0] });
   assert.deepEqual(rehearsed.rows("u"), [{ before: ["1", '"Ada"', '"a@x.test"', "10"] }]);
-  assert.deepEqual([rehearsed.exact, await e.dump()], [true, start]);
+  assert.deepEqual(await e.dump(), start);
   const { undone } = await e.roundTrip(statement);
   assert.deepEqual(counts(undone), { o: [0, 0, 2], u: [0, 0, 1] });
   assert.deepEqual(counts(await e.change(undone.copy)), { o: [2, 0, 0], u: [1, 0, 0] });
@@ -159,12 +159,12 @@ test("identities, uuids, stamps and what follows from them need one confirmation
     )
   }
     INSERT INTO doc (body) VALUES ('old cats')`);
-  const computed = ({ manifest }, table = 0) =>
+  const computed = ({ rehearsed: { manifest } }, table = 0) =>
     manifest.tables[table].columns.filter((column) => column.computed).map(({ after }) => after);
   const added = await e.roundTrip(
     "WITH d AS (INSERT INTO doc (body) VALUES ('a'), ('b') RETURNING id) INSERT INTO tag SELECT id, 'x' FROM d",
   );
-  assert.deepEqual([added.exact, computed(added), computed(added, 1)], [false, ["doc"], ["id", "uid", "at"]]);
+  assert.deepEqual([computed(added), computed(added, 1)], [["doc"], ["id", "uid", "at"]]);
   await e.roundTrip("DELETE FROM doc");
 
   const first = await e.change("UPDATE doc SET body = 'new dogs'");
@@ -285,12 +285,11 @@ test("what a hook throws is rethrown, and nothing is committed before `intend` r
   await using e = await openEngine();
   const start = await e.dump();
   const change = changeOf("DELETE FROM o");
-  const { fingerprint } = value(await e.rehearse("DELETE FROM o"));
   const fault = new Error("disk full");
   const fail = () => {
     throw fault;
   };
-  await assert.rejects(e.database.apply(change, fingerprint, e.context(), { intend: fail }), fault);
+  await assert.rejects(e.database.apply(change, e.context(), { intend: fail }), fault);
   await assert.rejects(
     e.database.insert({ table: "u", columns: ["id"], rows: [[9]] }, e.context(), { keep: fail, intend() {} }),
     fault,
@@ -341,14 +340,17 @@ test("what helper functions, variables, views and dynamic SQL compute needs one 
       EXECUTE 'INSERT INTO raw (what) VALUES ($1)' USING TG_OP; RETURN NULL;`,
     )
   }`);
-  const computed = ({ manifest }, table) =>
+  const computed = ({ rehearsed: { manifest } }, table) =>
     manifest.tables.find(({ after }) => after === table).columns.filter((column) => column.computed).map(({ after }) =>
       after
     );
   await e.change("INSERT INTO bills VALUES ('open')");
   const paid = await e.change("UPDATE bill SET status = 'paid'");
   assert.deepEqual([computed(paid, "bill"), computed(paid, "log")], [["paid", "token"], ["id", "at", "data"]]);
-  assert.deepEqual([paid.irreversible, paid.warnings], [undefined, []]);
+  assert.deepEqual([paid.irreversible, paid.warnings], [
+    undefined,
+    ["log", "raw"].map((name) => `An undo will leave the rows that triggers add to ${name}.`),
+  ]);
   // A stamp that the trigger sets only sometimes goes back like any other cell.
   await e.change(paid.copy);
   assert.deepEqual(await e.sql("SELECT status, slug, paid, token FROM bill"), [["open", "OPEN", null, null]]);

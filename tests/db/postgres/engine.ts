@@ -1,6 +1,6 @@
 /** The engine alone, driven as the gate drives it. */
 import assert from "node:assert/strict";
-import { nameOf, readHeader, readRows } from "../../../db/database.ts";
+import { compare, nameOf, readHeader, readRows, recordedOf } from "../../../db/database.ts";
 import { openPostgres } from "../../../db/postgres/database.ts";
 import { freshDatabase } from "../../support/postgres.ts";
 
@@ -29,8 +29,9 @@ export function refused(answer, code, pattern = /./) {
 }
 
 export function changeOf(given) {
-  if (given.manifest) return { reverse: given };
+  if (given.manifest) return { reverse: given, seed: "5eed" };
   return {
+    seed: "5eed",
     statements: [given].flat().map((item) => typeof item === "string" ? { kind: "sql", sql: item, params: [] } : item),
   };
 }
@@ -50,15 +51,29 @@ function withCopy(changed, parts) {
       readHeader(part).kind !== "parent" && nameOf(changed.manifest.tables[readHeader(part).table]) === table
     )
       .flatMap(readRows);
-  return { ...changed, rows, copy: { manifest: JSON.stringify(changed.manifest), parts: () => parts } };
+  return {
+    ...changed,
+    rows,
+    recorded: recordedOf(changed.manifest, parts),
+    copy: { manifest: JSON.stringify(changed.manifest), parts: () => parts },
+  };
 }
 
 export function drive(database, access) {
   const context = (more = {}) => ({ access, signal: new AbortController().signal, ...more });
-  const committing = async (run) => {
+  const committing = async (run, rehearsed) => {
     const parts = [];
     let changed;
-    const answer = await run({ keep: (part) => parts.push(part), intend: (given) => changed = given });
+    const intend = async (given) => {
+      changed = given;
+      const [difference] = rehearsed ? await compare(rehearsed.recorded, recordedOf(given.manifest, parts)) : [];
+      if (difference || given.basis !== (rehearsed ?? given).basis) {
+        throw { code: "rows_changed", message: JSON.stringify(difference ?? "basis") };
+      }
+    };
+    const answer = await run({ keep: (part) => parts.push(part), intend }).catch((error) =>
+      error.code === "rows_changed" ? error : Promise.reject(error)
+    );
     return answer.ok ? { ok: true, value: { ...answer.value, ...withCopy(changed, parts) } } : answer;
   };
   const engine = {
@@ -73,16 +88,15 @@ export function drive(database, access) {
       const answer = await database.rehearse(changeOf(given), context(), (part) => parts.push(part));
       return answer.ok ? { ok: true, value: withCopy(answer.value, parts) } : answer;
     },
-    apply: (given, { fingerprint }) =>
-      committing((hooks) => database.apply(changeOf(given), fingerprint, context(), hooks)),
-    /** Rehearses and commits statements, or the undo of a copy. */
+    apply: (given, rehearsed) => committing((hooks) => database.apply(changeOf(given), context(), hooks), rehearsed),
+    /** Rehearses and commits statements, or the undo of a copy. What it says of the undo is the rehearsal's word. */
     async change(given) {
       const rehearsed = value(await engine.rehearse(given));
-      const changed = value(await engine.apply(given, rehearsed));
-      return rehearsed.exact ? { ...changed, copy: rehearsed.copy } : changed;
+      const { irreversible, warnings } = rehearsed;
+      return { ...value(await engine.apply(given, rehearsed)), irreversible, warnings, rehearsed };
     },
     restore: (copy) =>
-      committing((hooks) => database.undo(copy, context({ access: { scopes: ALL, hide: [] } }), hooks)),
+      committing((hooks) => database.apply(changeOf(copy), context({ access: { scopes: ALL, hide: [] } }), hooks)),
   };
   return engine;
 }

@@ -7,12 +7,12 @@ import { judgePragma } from "../read_guard.ts";
 import { Schema, type Table } from "../schema.ts";
 import { wordsOf } from "../sql_text.ts";
 import { VisibleSchema } from "../visible_schema.ts";
+import type { Chance } from "./chance.ts";
 import { ChangeLog } from "./change_log.ts";
 import type { TableDiff } from "./diff.ts";
 import { Baseline } from "./findings.ts";
 import { abandoned, type Dangling, parentless } from "./integrity.ts";
 import type { Compiled } from "./compile.ts";
-import { readsClock } from "./volatile.ts";
 
 /** A function such as pragma_optimize() runs its PRAGMA only when the statement does. */
 const whileRunning: Judge = ({ action, subject, detail }) =>
@@ -27,7 +27,7 @@ export function explainDangling(visible: VisibleSchema, dangling: Dangling[], ad
   return new Rejection("sql_error", `FOREIGN KEY constraint failed${cause}. Nothing was changed.${advice}`);
 }
 
-export class Run {
+export class Execution {
   readonly baseline: Baseline;
   readonly log: ChangeLog;
   readonly concealed = new Set<string>();
@@ -36,16 +36,15 @@ export class Run {
   visible: VisibleSchema;
   defers = false;
   ignores = false;
-  readsClock = false;
 
-  constructor(private readonly start: VisibleSchema) {
+  constructor(private readonly start: VisibleSchema, readonly chance: Chance) {
     this.visible = start;
     this.baseline = new Baseline(start);
     this.log = new ChangeLog(start.connection, start.schema);
   }
 
   /** `work` runs the statement, once or for many rows. */
-  execute({ words, writeSet, schema, warnings = [] }: Compiled, work: () => void): void {
+  execute({ sql, values, words, writeSet, schema, warnings = [] }: Compiled, work: () => void): void {
     const { log, start } = this;
     const restructured = schema?.dropped ?? schema?.altered;
     if (schema) this.baseline.beforeSchemaChange(schema.dropped);
@@ -53,18 +52,18 @@ export class Run {
       writeSet.written.delete(restructured);
       log.restructure(restructured, words.includes("drop"));
     }
-    log.watch(writeSet, schema ? [] : words);
+    log.watch({ ...writeSet, isCompared: words.length > 0 });
+    const reached = [...writeSet.written.keys(), ...writeSet.triggers, ...writeSet.views].map(({ sql }) => sql);
+    this.chance.note([sql, ...reached, ...values.filter((value) => value === "now")]);
     for (const name of writeSet.concealed) this.concealed.add(name);
     this.warnings.push(...warnings);
     this.ignores ||= writeSet.ignores || words.includes("nothing");
-    const where = schema ? -1 : words.indexOf("where");
-    this.readsClock ||= where !== -1 && words.some((_, at) => at > where && readsClock(words, at));
     try {
       start.connection.judged(whileRunning, work);
     } catch (error) {
-      throw (error as Error).message.startsWith("FOREIGN KEY") ? this.#blame(work, !!schema, words) ?? error : error;
+      throw (error as Error).message.startsWith("FOREIGN KEY") ? this.#blame(work, !!schema) ?? error : error;
     }
-    if (schema) this.#follow(schema.altered, words);
+    if (schema) this.#follow(schema.altered);
   }
 
   dangling(diffs: TableDiff[]): Dangling[] {
@@ -84,24 +83,24 @@ export class Run {
   }
 
   /** SQLite does not say which key failed. Let the statement through with the checks put off, and look. */
-  #blame(work: () => void, changesSchema: boolean, words: string[]): Rejection | undefined {
+  #blame(work: () => void, changesSchema: boolean): Rejection | undefined {
     const { connection } = this.start;
     if (!connection.inTransaction) return undefined;
     try {
       connection.exec("PRAGMA defer_foreign_keys = ON");
       connection.judged(whileRunning, work);
-      if (changesSchema) this.#follow(undefined, words);
-      const dangling = this.dangling(this.log.diffs(false));
+      if (changesSchema) this.#follow(undefined);
+      const dangling = this.dangling(this.log.diffs("none"));
       return dangling.length > 0 ? explainDangling(this.visible, dangling) : undefined;
     } catch {
       return undefined; // It has another fault as well, so SQLite's own word on the first has to do.
     }
   }
 
-  #follow(altered: Table | undefined, words: string[]): void {
+  #follow(altered: Table | undefined): void {
     const { connection, access } = this.start;
     const schema = new Schema(connection);
-    this.log.follow(schema, altered, words);
+    this.log.follow(schema, altered);
     // In the middle of a rebuild, a table stands under a name that `only` does not know.
     const made = schema.tables.filter(({ name }) => !this.start.schema.find(name)).map(({ name }) => name);
     const only = access.only && [...access.only.filter((name) => schema.find(name)), ...made];

@@ -1,0 +1,183 @@
+/** One go at a destructive call: rehearse it and ask the human, or run what they have confirmed. */
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Confirm } from "../authority.ts";
+import type { DestructiveAction } from "../gate/call.ts";
+import type { CallContext } from "../gate/call_context.ts";
+import { refuse, type Reply } from "../refusal.ts";
+import { CONFIRMED_SCOPE as scope, type Scope } from "../scopes.ts";
+import { type Confirmation, type Draft, isOpen, type Result } from "../store/request.ts";
+import { checkEarlier, hold } from "./declines.ts";
+import { draftOf, isOutdated, rehearseCall } from "./draft.ts";
+import { resultOfDryRun } from "./dry_run.ts";
+import { explainConfirm, explainProgress, STALE, UNCONFIRMED, whyNotAccepted, whyNothingRan } from "./explain.ts";
+import { recover } from "./recovery.ts";
+import { runRequest } from "./run.ts";
+import { sqlTextOf } from "./summary.ts";
+import { Watch } from "./watch.ts";
+
+const POLL_MS = 100;
+const OUTDATED = "The owner has changed who must approve since it was asked.";
+
+/** `open` is set while the human has yet to decide. */
+export type Outcome = Reply & { open?: Confirm & Pick<Draft, "summary"> };
+
+export class Attempt {
+  /** Set while work is under way. */
+  watch?: Watch;
+  readonly needs: Scope[];
+
+  /** With `mayAsk` false, as when the server runs an approval by itself, no new request is made. */
+  constructor(
+    readonly context: CallContext,
+    private readonly action: DestructiveAction,
+    readonly argumentsKey: string,
+    private readonly deadline: number,
+    private readonly mayAsk: boolean = true,
+  ) {
+    this.needs = [scope, ...action.alsoNeeds ?? []];
+  }
+
+  /** `id` is that of the confirmation that comes with the call. */
+  async make(id: string | undefined): Promise<Outcome> {
+    const { context, argumentsKey, needs, action } = this;
+    const { confirmations } = context.setup.store;
+    const verdict = await context.verify({
+      digest: argumentsKey,
+      summary: context.entry.summary!,
+      attestation: id,
+      needs,
+    });
+    if (verdict.kind !== "granted") return context.explain(verdict, needs);
+    if (action.dryRun) return await this.#watched(() => this.#dryRun());
+    const known = this.#presented(id);
+    const isOwn = known?.argumentsKey === argumentsKey;
+    const started = isOwn && !isOpen(known) ? known : confirmations.unanswered(verdict.grant.id, argumentsKey);
+    if (started?.state === "running" || (started?.unattended && started.result)) return await this.#follow(started);
+    return await this.#watched(() => isOwn ? this.#resume(known) : this.#afresh(id));
+  }
+
+  /** While the call waits for the human. */
+  poll(id: string): Promise<Outcome> {
+    const known = this.#presented(id)!;
+    return known.state === "running" || known.result ? this.#follow(known) : this.#watched(() => this.#resume(known));
+  }
+
+  async #watched(work: () => Promise<Outcome>): Promise<Outcome> {
+    using _ = this.watch = new Watch(this.context, this.needs, this.argumentsKey);
+    return await work();
+  }
+
+  async #dryRun(): Promise<Reply> {
+    const { context } = this;
+    context.entry.mode = "dry_run";
+    const answer = await rehearseCall(context, this.action.proposal);
+    if (!answer.ok) return answer;
+    const value = resultOfDryRun(answer.value, context.setup.maxBytes);
+    context.setup.store.copies.discard(answer.value.copy);
+    return { ok: true, value };
+  }
+
+  /** Waits for a request that another call, or the server itself, has started. */
+  async #follow({ id }: Confirmation): Promise<Outcome> {
+    const { context } = this;
+    const { confirmations } = context.setup.store;
+    let known;
+    for (; (known = confirmations.byId(id)!).state === "running"; await sleep(POLL_MS)) {
+      if (!this.mayAsk || context.signal.aborted || performance.now() > this.deadline) {
+        return explainProgress(true, known.progress);
+      }
+      if (known.aliveUntil < Date.now()) await recover(context.setup, context.setup.subject.source);
+      else if (known.progress) context.caller.report?.(known.progress, "The change is running.");
+    }
+    // The call that ran it has had the result, unless there was none waiting.
+    if (!known.result || !known.unattended) return await this.#watched(() => this.#afresh(id));
+    context.entry.mode = "result";
+    confirmations.markDelivered(id);
+    return this.#resultOf(known.result);
+  }
+
+  /** Goes on with a request that was rehearsed earlier. The commit compares the rows, so it is not rehearsed again. */
+  async #resume(known: Confirmation): Promise<Outcome> {
+    const { context } = this;
+    const { confirmations, copies } = context.setup.store;
+    if (isOpen(known) && isOutdated(context, known)) confirmations.settle(known, "withdrawn", { outcome: OUTDATED });
+    const rows = known.preview && copies.recorded(known.copy);
+    if (!rows || !isOpen(confirmations.byId(known.id)!)) return await this.#afresh(known.id);
+    if (known.state === "approved" || context.setup.authority.remote) {
+      const earlier = await checkEarlier(context, { ...known.plan!, ...known }, rows);
+      if (!earlier.ok && !this.mayAsk) {
+        confirmations.settle(known, "withdrawn", { outcome: "The same change was declined on another page." });
+      }
+      if (!earlier.ok) return earlier;
+    }
+    const outcome = await this.#put(known, known.id);
+    if (outcome.ok || !STALE.includes(outcome.code) || context.entry.intent || !this.mayAsk) return outcome;
+    context.progress = undefined;
+    Object.assign(context.entry, { confirmation: undefined, confirmed_by: undefined });
+    return await this.#afresh(known.id);
+  }
+
+  async #afresh(id: string | undefined): Promise<Outcome> {
+    const { context, argumentsKey } = this;
+    const { confirmations, copies } = context.setup.store;
+    if (!this.mayAsk) return refuse("rows_changed", whyNotAccepted(this.#presented(id)).trim());
+    const declined = confirmations.unsettled(context.entry.connection!).find((other) =>
+      other.argumentsKey === argumentsKey && !isOpen(other)
+    );
+    if (declined) return context.explain({ kind: "declined", until: declined.expiresAt, note: declined.note }, [scope]);
+    const draft = await draftOf(context, this.action, argumentsKey, this.#presented(id)?.state === "failed");
+    if (!draft.ok) {
+      const known = this.#presented(id);
+      if (known && isOpen(known) && known.argumentsKey === argumentsKey && STALE.includes(draft.code)) {
+        confirmations.settle(known, "withdrawn", { outcome: whyNothingRan(draft) });
+      }
+      const wasUsed = known && ["done", "undone", "stopped", "failed"].includes(known.state);
+      return { ...draft, message: (wasUsed ? whyNotAccepted(known) : "") + draft.message };
+    }
+    const outcome = await this.#put(draft.value, id);
+    if (!outcome.open && !confirmations.byCopy(draft.value.copy!)) copies.discard(draft.value.copy!);
+    return outcome;
+  }
+
+  async #put(draft: Draft & { id?: string }, id: string | undefined): Promise<Outcome> {
+    const { context } = this;
+    const { store, notify } = context.setup;
+    const { digest, summary } = draft;
+    context.describe(digest, summary, sqlTextOf(this.action.proposal));
+    // The hosted service does not know of a withdrawal, and would honour the approval.
+    const attestation = this.#presented(id)?.state === "withdrawn" ? undefined : id;
+    const verdict = await context.verify({ scope, digest, summary, attestation, id: this.watch!.id });
+    if (verdict.kind === "granted") {
+      const { consumed } = verdict;
+      if (!consumed || consumed.id !== attestation) return UNCONFIRMED;
+      const reply = await runRequest(context, draft, consumed, this.watch!);
+      if (reply.ok && this.mayAsk && !context.isDetached) {
+        store.tidy(() => store.confirmations.markDelivered(consumed.id));
+      }
+      return reply.ok ? this.#resultOf(reply.value) : reply;
+    }
+    if (verdict.kind === "declined") await hold(store, draft, verdict);
+    if (verdict.kind !== "confirm") return context.explain(verdict, [scope]);
+    const known = this.#presented(id);
+    // Another process has just used the approval, or the human has just taken it back.
+    if (known && known.id === draft.id && !isOpen(known)) {
+      return known.state === "running" || known.result ? await this.#follow(known) : await this.#afresh(id);
+    }
+    if (store.confirmations.add(draft, verdict.id, verdict.link, verdict.expiresAt)) {
+      store.copies.holdUntil(draft.copy!, verdict.expiresAt);
+      notify(`${context.entry.agent} asks: ${summary}`, verdict.link);
+    }
+    const why = id ? whyNotAccepted(known, { ...draft, ...verdict }) : "";
+    return { ...explainConfirm(verdict, draft, why), open: { ...verdict, summary } };
+  }
+
+  #resultOf({ effect, ...rest }: Result): Reply {
+    return { ok: true, value: { ...this.action.headline?.(effect), effect, ...rest } };
+  }
+
+  /** Another agent's confirmation is as good as unknown. */
+  #presented(id: string | undefined): Confirmation | undefined {
+    const known = this.context.setup.store.confirmations.byId(id);
+    return known?.connection === this.context.entry.connection ? known : undefined;
+  }
+}

@@ -1,0 +1,60 @@
+/** The transactions that a proposal comes to: one, or one for each batch. */
+import { type Change, type JobContext, readManifest } from "../../db/database.ts";
+import type { ActorSetup } from "../gate/actor.ts";
+import { refuse, type Reply } from "../refusal.ts";
+import type { Copy } from "../store/copies.ts";
+import type { Proposal } from "../store/request.ts";
+
+export const seedOfBatch = (seed: string, batch: number): string => `${seed}${batch.toString(16)}`;
+
+export function isInBatches(proposal: Proposal, undoes: Copy | undefined): boolean {
+  return undoes
+    ? readManifest(undoes.manifest).batches !== undefined
+    : "batchRows" in proposal && proposal.batchRows !== undefined;
+}
+
+/** For a change that is not in batches. `undoes` is the copy that the proposal names, if it names one. */
+export function changeOf({ store }: ActorSetup, proposal: Proposal, undoes: Copy | undefined, seed: string): Change {
+  return "statements" in proposal
+    ? { statements: proposal.statements, seed }
+    : { reverse: store.copies.contentOf(undoes!), seed };
+}
+
+/** Each batch to rehearse, with its number. An undo goes through the batches of its change backwards. */
+export async function* batchesOf(
+  { store, database }: ActorSetup,
+  job: JobContext,
+  proposal: Proposal,
+  seed: string,
+): AsyncGenerator<Reply<{ number: number; change: Change }>> {
+  if ("undoId" in proposal) {
+    for (const reverse of store.copies.batchesOf(proposal.undoId).toReversed()) {
+      const change = { reverse, batch: "rehearsal" as const, seed: seedOfBatch(seed, reverse.number) };
+      // The copy of an undo has its batches in the order in which they ran, too.
+      yield { ok: true, value: { number: -reverse.number, change } };
+    }
+    return;
+  }
+  const { statements, batchRows: limit = 1 } = proposal;
+  if (statements.length > 1) {
+    return yield refuse(
+      "invalid_arguments",
+      "batch_rows takes one UPDATE or DELETE. Send that alone, or leave batch_rows out.",
+    );
+  }
+  for (let number = 1, after;; number++) {
+    const found = await database.keys({ statement: statements[0]!, after, limit }, job);
+    if (!found.ok) return yield found;
+    const keys = found.value;
+    if (keys.length > 0) {
+      yield { ok: true, value: { number, change: { statements, keys, seed: seedOfBatch(seed, number) } } };
+    }
+    if (keys.length < limit) return;
+    after = keys.at(-1);
+  }
+}
+
+/** Writers that wait for SQLite's one lock poll for it, and would never get it between two batches without a pause. */
+export function pauseAfterBatch({ database }: ActorSetup, milliseconds: number): number {
+  return database.engine === "SQLite" ? Math.min(milliseconds / 2, 100) : 0;
+}

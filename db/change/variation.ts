@@ -1,0 +1,66 @@
+/**
+ * Which new values differ by nature, such as a generated key or a uuid. An engine runs the change twice on the very
+ * same data, so whatever differs between those two runs cannot have come from the data.
+ */
+import { type ColumnLayout, type Layout, type Manifest, nameOf, type RowKind, type Run } from "./manifest.ts";
+import { type Cell, readHeader, readRows } from "./parts.ts";
+import { seemsFromClock } from "./times.ts";
+
+/** With more values that repeat than this, a column's values are all held to be fixed. */
+export const MAX_REPEATS = 10_000;
+const SAMPLE = 20;
+
+export interface Captured {
+  tables: Layout[];
+  parts: string[];
+}
+
+/** The cells that a part writes, each with its column. */
+export function* newCells(layout: Layout, part: string, rows: number = Infinity): Generator<[ColumnLayout, Cell]> {
+  for (const { before, after = [] } of readRows(part).slice(0, rows)) {
+    for (const [i, cell] of after.entries()) if (cell !== before?.[i]) yield [layout.columns[i]!, cell];
+  }
+}
+
+export function label(column: ColumnLayout, kind: RowKind): void {
+  if (!column.computed?.includes(kind)) column.computed = [...column.computed ?? [], kind];
+}
+
+export function labelTimes(layout: Layout, part: string, run: Run): void {
+  const kind = readHeader(part).kind as RowKind;
+  for (const [column, cell] of newCells(layout, part, SAMPLE)) if (seemsFromClock(cell, run)) label(column, kind);
+}
+
+/** Sets `repeats` and `computed` on the columns of `first` whose values the second run did not give again. */
+export function markVariation(first: Captured, second: Captured): void {
+  const written = function* ({ tables, parts }: Captured, table: string): Generator<[ColumnLayout, Cell, RowKind]> {
+    for (const part of parts) {
+      const { table: at, kind } = readHeader(part);
+      if ((kind !== "inserted" && kind !== "updated") || nameOf(tables[at]!) !== table) continue;
+      for (const [column, cell] of newCells(tables[at]!, part)) yield [column, cell, kind];
+    }
+  };
+  for (const table of new Set(first.tables.map(nameOf))) {
+    const again = new Map<string, Set<Cell>>();
+    for (const [column, cell] of written(second, table)) {
+      again.getOrInsertComputed(nameOf(column), () => new Set()).add(cell);
+    }
+    const [varying, repeats] = [new Set<ColumnLayout>(), new Map<ColumnLayout, Set<Cell>>()];
+    for (const [column, cell, kind] of written(first, table)) {
+      const same = repeats.getOrInsertComputed(column, () => new Set());
+      if (!again.get(nameOf(column))?.has(cell)) {
+        varying.add(column);
+        label(column, kind);
+      } else if (same.size <= MAX_REPEATS) same.add(cell);
+    }
+    for (const column of varying) {
+      if (repeats.get(column)!.size <= MAX_REPEATS) column.repeats ??= [...repeats.get(column)!];
+    }
+  }
+}
+
+/** For the page: whether this cell of a rehearsal will be worked out again at the commit. */
+export function isComputed({ run }: Manifest, column: ColumnLayout, kind: RowKind, cell: Cell): boolean {
+  if (!column.computed?.includes(kind)) return false;
+  return !run || seemsFromClock(cell, run) || column.repeats?.includes(cell) === false;
+}

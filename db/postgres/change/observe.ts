@@ -1,0 +1,105 @@
+/** Does the work once, and notes what the server says about it. */
+import { hash } from "node:crypto";
+import type { Run } from "../../change/manifest.ts";
+import { BEYOND_REACH } from "../../change/statements.ts";
+import { mentionsClock } from "../../change/times.ts";
+import { forbidden, Rejection } from "../../rejection.ts";
+import type { Catalog, Table } from "../catalog.ts";
+import { VisibleSchema } from "../visible_schema.ts";
+import type { Budget } from "./budget.ts";
+import { type Counts, readCounters, readFinalCounters, readLocks, writesBetween } from "./counters.ts";
+import { type Definition, readDefinitions, type Redefinition, redefinitions } from "./definitions.ts";
+import { type Row, RowReader } from "./rows.ts";
+import { checkHidden } from "./triggers.ts";
+import type { Notes, Work } from "./work.ts";
+
+/** The open transaction, and the database as it was when that began. */
+export interface Start {
+  before: VisibleSchema;
+  definitions: Definition[];
+  /** The tables that were copied whole before the work, because no other connection can read them afterwards. */
+  copies: Map<number, Row[]>;
+  budget: Budget;
+  run: Pick<Run, "start" | "ids">;
+  /** Lends a reader of the database as it was. */
+  asItWas<T>(read: (reader: RowReader) => Promise<T>): Promise<T>;
+}
+
+/** All that is known once the work is done, before its rows are looked for. */
+export interface Observation extends Start {
+  after: VisibleSchema;
+  reader: RowReader;
+  notes: Notes;
+  writes: Map<number, Counts>;
+  redefinitions: Redefinition[];
+  locked: Set<number>;
+  run: Run;
+}
+
+/** `setseed` takes a number from -1 to 1. */
+const seedOf = (text: string): string => `${hash("sha256", text, "buffer").readUIntBE(0, 6) / 2 ** 48}`;
+
+export function wasRewritten(oid: number, before: Catalog, after: Catalog): boolean {
+  return before.relations.some((part) => part.root === oid && after.get(part.oid)?.storage !== part.storage);
+}
+
+/** The tables whose old rows the work has destroyed, or has locked against the connection that would read them. */
+export async function tablesToCopy(observation: Observation): Promise<Table[]> {
+  const { before: { catalog: before }, after: { catalog: after }, writes, redefinitions, locked } = observation;
+  const redefined = new Set(redefinitions.map(({ before }) => before?.host));
+  const suspects = before.relations.filter(({ oid, root, kind }) =>
+    kind === "table" && oid === root && (locked.has(oid) || redefined.has(oid) || !after.get(oid))
+  );
+  const tables: Table[] = [];
+  for (const was of await before.tables(suspects)) {
+    const is = after.get(was.oid) && await after.table(after.get(was.oid)!);
+    const keeps = was.columns.every(({ number, type }) =>
+      is?.columns.some((now) => now.number === number && now.type === type)
+    );
+    if (!is || !keeps || wasRewritten(was.oid, before, after) || (writes.has(was.oid) && locked.has(was.oid))) {
+      tables.push(was);
+    }
+  }
+  return tables;
+}
+
+async function reload({ connection, access }: VisibleSchema): Promise<VisibleSchema> {
+  try {
+    return await VisibleSchema.load(connection, access);
+  } catch (error) {
+    // Something that `hide` or `only` names is no longer there, or there is something new that they keep out.
+    throw error instanceof Rejection && error.code === "database_unavailable" ? forbidden(BEYOND_REACH) : error;
+  }
+}
+
+export async function observe(start: Start, work: Work, notes: Notes, seed: string): Promise<Observation> {
+  const { before, definitions } = start;
+  const { connection } = before;
+  const { changesSchema } = work;
+  const counters = await readCounters(connection);
+  const [first] = await connection.rows("SELECT setseed($1), random(), setseed($1)", seedOf(seed));
+  await work.perform(before, notes);
+  const final = await readFinalCounters(connection);
+  // Behind a pooler the session's next user would otherwise go on with these numbers.
+  const [last] = await connection.rows(
+    "SELECT extract(epoch FROM clock_timestamp()) * 1000, random(), setseed($1)",
+    seedOf(crypto.randomUUID()),
+  );
+  const after = changesSchema ? await reload(before) : before;
+  const writes = writesBetween(counters, final, after.catalog, changesSchema);
+  const { exclusive: locked, sequences } = await readLocks(connection, after.catalog);
+  const reached = await after.catalog.tables(
+    [...new Set([...writes.keys(), ...notes.direct])].flatMap((oid) => after.catalog.get(oid) ?? []),
+  );
+  await checkHidden(after, reached, writes);
+  const sources = reached.flatMap((
+    { columns, triggers },
+  ) => [...columns.map(({ expression }) => expression ?? ""), ...triggers.map(({ body }) => body)]);
+  const readsClock = mentionsClock([...notes.texts, ...sources]);
+  return {
+    ...{ ...start, after, notes, writes, locked },
+    reader: new RowReader(connection),
+    redefinitions: changesSchema ? redefinitions(definitions, await readDefinitions(connection, after.catalog)) : [],
+    run: { ...start.run, end: Number(last![0]), readsClock, usesSeed: last![1] !== first![1], sequences },
+  };
+}
