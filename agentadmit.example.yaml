@@ -11,5 +11,10 @@ api_key: aa_test_PASTE_YOUR_API_KEY
 # hide: [secret, users.email]
 # only: [customers, orders]
 # scopes: [db:read, db:write]
+# trusted: [masked_users]   # views that may read what is hidden
+# password_file: gate.password   # this and the next three are for PostgreSQL
+# owner_role: app
+# statistics: true
+# same_as: postgres://gate@old-host.internal/shop
 # limits: { query_seconds: 10, max_rows: 200, max_bytes: 40000, confirm_wait_seconds: 40 }
 # undo: { days: 7, max_bytes: 100000000 }

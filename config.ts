@@ -4,8 +4,9 @@ import { dirname, join, resolve } from "node:path";
 import type { Account } from "./auth/hosted/service.ts";
 import { type Scope, SCOPE_NAMES } from "./auth/scopes.ts";
 import { didYouMean } from "./db/nearest.ts";
-import { isPostgresUrl, nameOfUrl } from "./db/postgres/url.ts";
-import { parseSettings, type Settings } from "./tools/config/settings.ts";
+import { isPostgresUrl, nameOfUrl, standardUrl } from "./db/postgres/url.ts";
+import { findVariable, whyNoPath } from "./tools/config/database.ts";
+import { parseSettings, type Settings, type SourceSettings } from "./tools/config/settings.ts";
 import { readYaml } from "./tools/config/yaml.ts";
 
 export { SECTIONS, SETTINGS } from "./tools/config/settings.ts";
@@ -19,8 +20,13 @@ export interface Source {
   /** No database was named, so this is the demo.db that may be created. */
   isDemo: boolean;
   passwordFile?: string;
+  /** The name that the database had before it moved. */
+  sameAs?: string;
   only?: string[];
   hide: string[];
+  trusted?: string[];
+  statistics?: boolean;
+  ownerRole?: string;
   scopes: Scope[];
   approvers?: string[];
   approvals: number;
@@ -69,21 +75,44 @@ function accountOf(settings: Settings, key: Settings["api_key"] = settings.api_k
   );
 }
 
+/** A URL in its standard form, or an absolute path. `key` is for the message. */
+function locate(database: string, key: string, folder: string): string {
+  const fault = isPostgresUrl(database) ? findVariable(database) : whyNoPath(database);
+  if (fault) throw new Error(`${key} ${fault}`);
+  if (!isPostgresUrl(database)) return resolve(folder, database);
+  nameOfUrl(database);
+  return standardUrl(database).href;
+}
+
+/** What only a PostgreSQL source has. */
+function postgresOf(own: SourceSettings, settings: Settings, prefix: string): Partial<Source> {
+  const { same_as: old, owner_role: ownerRole = settings.owner_role, statistics = settings.statistics } = own;
+  if (old !== undefined && !isPostgresUrl(old)) throw new Error(`${prefix}same_as must be the old postgres:// URL`);
+  return { sameAs: old && nameOfUrl(old), ownerRole, statistics };
+}
+
 function sourcesOf(settings: Settings, overrides: Overrides, folder: string, hosted: boolean): Source[] {
   if (settings.sources && (settings.database || overrides.database)) {
     throw new Error("it has `sources`, so it takes no `database`, --db or DEMO_DB_PATH. Choose one with --source");
   }
-  const given = settings.sources ??
-    { "": { ...settings, hide: [], database: overrides.database ?? settings.database } };
+  if (settings.sources && settings.same_as) throw new Error("same_as is about one database. Put it in that source");
+  const database = overrides.database ?? settings.database;
+  const isReplaced = settings.database !== undefined && overrides.database !== undefined;
+  // `same_as` is about the file's own database. Another that --db names must not inherit its grants.
+  const isOther = settings.same_as !== undefined && isReplaced &&
+    !([database!, settings.database!].every(isPostgresUrl) && nameOfUrl(database!) === nameOfUrl(settings.database!));
+  const given = settings.sources ?? { "": { ...settings, hide: [], database, ...isOther && { same_as: undefined } } };
   const sources = Object.entries(given).map(([name, own]): Source => {
     const { database = "demo.db", password_file: passwordFile, only = settings.only } = own;
     const { scopes = settings.scopes ?? SCOPE_NAMES, approvals = settings.approvals ?? 1 } = own;
     const listed = own.approvers ?? settings.approvers;
     const approvers = listed && [...new Set(listed)];
     const prefix = name && `sources.${name}.`;
-    if (isPostgresUrl(database)) nameOfUrl(database);
-    else if (/^\w+:\/\//.test(database)) {
-      throw new Error(`${prefix}database must be a SQLite path or a postgres:// URL`);
+    const misplaced = (["same_as", "owner_role", "statistics"] as const).find((key) => own[key]);
+    const location = locate(database, `${prefix}database`, folder);
+    // `role` can start from an administrator's URL alone, before the file names a database.
+    if (misplaced && !isPostgresUrl(location) && own.database && !isReplaced) {
+      throw new Error(`${prefix}${misplaced} is for PostgreSQL, and the database is a SQLite file`);
     }
     if (approvals > (approvers?.length ?? Infinity)) {
       throw new Error(`${prefix}approvals is more than there are approvers`);
@@ -93,10 +122,12 @@ function sourcesOf(settings: Settings, overrides: Overrides, folder: string, hos
     }
     return {
       ...{ name, only, scopes, approvers, approvals },
-      database: isPostgresUrl(database) ? database : resolve(folder, database),
+      ...(isPostgresUrl(location) || !own.database) && postgresOf(own, settings, prefix),
+      database: location,
       isDemo: database === "demo.db",
       passwordFile: passwordFile && resolve(folder, passwordFile),
       hide: [...settings.hide, ...own.hide],
+      trusted: own.trusted ?? settings.trusted,
     };
   });
   if (sources.length === 0) throw new Error("sources is empty");
@@ -144,6 +175,6 @@ export async function loadConfig(overrides: Overrides): Promise<Config> {
       ...{ account, port, limits, undo, notify },
     };
   } catch (error) {
-    throw new Error(`Cannot use ${file}: ${(error as Error).message}`.replace(/(?<!\?)$/, "."), { cause: error });
+    throw new Error(`Cannot use ${file}: ${(error as Error).message}`.replace(/(?<![?.])$/, "."), { cause: error });
   }
 }

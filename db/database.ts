@@ -23,6 +23,10 @@ export interface Access {
   hide: string[];
   /** Views and triggers that may read what is hidden. */
   trusted?: string[];
+  /** Whether PostgreSQL's statistics of queries may be read. */
+  statistics?: boolean;
+  /** The PostgreSQL role that a migration runs as. */
+  ownerRole?: string;
 }
 
 export interface Limits {
@@ -52,9 +56,9 @@ export interface Query {
   cell_bytes?: number;
 }
 
-export type Page = { columns: string[]; rows: Value[][]; truncated: boolean; next_offset?: number };
-export type TableCount = { name: string; kind: string; rows: number | null; at_least?: true };
-export type Listing = { tables: TableCount[]; total: number; next_offset?: number };
+export type Page = { columns: string[]; rows: Value[][]; truncated: boolean; next_offset?: number; note?: string };
+export type TableCount = { name: string; kind: string; rows: number | null; at_least?: true; columns?: string[] };
+export type Listing = { tables: TableCount[]; total: number; next_offset?: number; note?: string };
 
 export interface Insertion {
   table: string;
@@ -140,7 +144,7 @@ export interface Database {
   readonly engine: "SQLite" | "PostgreSQL";
   /** What grants and records call it: the file's real path, or the URL without its password. */
   readonly name: string;
-  list(offset: number, context: JobContext): Promise<Answer<Listing>>;
+  list(offset: number, context: JobContext, search?: string): Promise<Answer<Listing>>;
   describe(table: string, context: JobContext): Promise<Answer<object>>;
   query(query: Query, context: JobContext): Promise<Answer<Page>>;
   insert(insertion: Insertion, context: JobContext, hooks: CommitHooks): Promise<Answer<Inserted>>;

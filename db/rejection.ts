@@ -31,12 +31,13 @@ export function quoted(name: string): string {
 
 export const CONFIG_MISMATCH = "The server's settings no longer fit the database. Ask the owner to run `doctor`.";
 
+/** The database or its role cannot be served as it is. */
+export function unfit(forOwner: string, forAgent: string = CONFIG_MISMATCH): Rejection {
+  return new Rejection("database_unavailable", forAgent, forOwner);
+}
+
 /** For a name in `hide` or `only`. Also after a rename while serving: what was to be hidden may have another name now. */
 export function unknownInConfig(setting: string, name: string, known: string[]): Rejection {
   const cause = `${setting} names ${JSON.stringify(name)}, which is not in the database.`;
-  return new Rejection(
-    "database_unavailable",
-    CONFIG_MISMATCH,
-    `${cause}${didYouMean(name, known)} Correct it in the config.`,
-  );
+  return unfit(`${cause}${didYouMean(name, known)} Correct it in the config.`);
 }

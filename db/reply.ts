@@ -53,15 +53,36 @@ export function startPage(
   return { page, add };
 }
 
-/** The tables that one reply lists, and where the next one starts. */
-export function pageOfTables<T extends { name: string }>(
+type Listed<T> = { table: T; columns?: string[]; columns_truncated?: true };
+
+/** The tables whose name, or the name of a column, holds the text in any letter case. */
+export function searchTables<T extends { name: string }>(
+  tables: T[],
+  search: string,
+  columnsOf: (table: T) => string[],
+): Listed<T>[] {
+  const fold = (text: string): string => text.normalize().toLowerCase();
+  const wanted = fold(search);
+  return tables.map((table) => ({ table, columns: columnsOf(table) }))
+    .filter(({ table, columns }) => [table.name, ...columns].some((name) => fold(name).includes(wanted)));
+}
+
+/** The tables that one reply lists, and where the next one starts. A table too wide for a reply is cut, and marked. */
+export function pageOfTables<T extends Listed<{ name: string }>>(
   all: T[],
   offset: number,
   limits: Limits,
 ): { page: T[]; total: number; next_offset?: number } {
+  const sizeOf = (item: T): number => jsonBytes({ ...item, table: item.table.name }) + 55;
+  const cut = (item: T): T => {
+    let room = limits.maxBytes - 100 - sizeOf({ ...item, columns: [], columns_truncated: true });
+    const columns = item.columns?.filter((name) => (room -= jsonBytes(name) + 1) > 0);
+    return columns?.length === item.columns?.length ? item : { ...item, columns, columns_truncated: true };
+  };
   let room = limits.maxBytes - 100;
-  const page = all.toSorted((a, b) => a.name.toLowerCase() < b.name.toLowerCase() ? -1 : 1)
-    .slice(offset, offset + TABLES_IN_A_PAGE).filter(({ name }, i) => (room -= jsonBytes(name) + 60) > 0 || i === 0);
+  const page = all.toSorted((a, b) => a.table.name.toLowerCase() < b.table.name.toLowerCase() ? -1 : 1)
+    .slice(offset, offset + TABLES_IN_A_PAGE).filter((item, i) => (room -= sizeOf(item)) > 0 || i === 0)
+    .map((item, i) => i === 0 ? cut(item) : item);
   const next = offset + page.length;
   return { page, total: all.length, next_offset: next < all.length ? next : undefined };
 }

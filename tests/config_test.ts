@@ -37,6 +37,20 @@ test("a config that cannot be meant is refused with its cause", BARE, async (wor
       ["database:\u00a0a.db", /database:<no-break space>a.db/],
       ["database: 'postgres://a:hush@b/c", /^(?!.*hush).*not valid YAML/s],
       ["database: mysql://a:hush@b/c", /^(?!.*hush).*SQLite path or a postgres/s],
+      ["database: mysql+pymysql://a:hush@b/c", /^(?!.*hush).*"mysql\+pymysql:"/s],
+      ["database: file:./dev.db", /"file:".*path alone/],
+      [`database: "psql 'postgres://a:hush@b/c'"`, /^(?!.*hush).*URL alone/s],
+      ["database: host=b password=hush", /^(?!.*hush).*list of keywords/s],
+      ["database: ana:hush@b/c", /^(?!.*hush).*no scheme/s],
+      ["database: ${DATABASE_URL}", /variable DATABASE_URL/],
+      ["database: $DATABASE_URL", /variable DATABASE_URL/],
+      ['database: env("DATABASE_URL")', /variable DATABASE_URL/],
+      ["database: postgres://a:${DB_PASSWORD}@b/c", /variable DB_PASSWORD/],
+      ["{database: 'postgres://a@b/c', same_as: old.db}", /same_as must be the old postgres/],
+      ["{database: a.db, owner_role: app}", /owner_role is for PostgreSQL/],
+      ["{same_as: 'postgres://a@b/c', sources: {a: {database: a.db}}}", /Put it in that source/],
+      ["statistics: maybe", /true or false/],
+      ["trusted: masked", /trusted must be a list/],
       ["scopes: [db:root]", /must be one of db:read/],
       ["sources: {a: {database: a.db, onyl: [x]}}", /Did you mean "sources.a.only"/],
       ["{database: a.db, sources: {a: {database: a.db}}}", /takes no `database`/],
@@ -51,6 +65,36 @@ test("a config that cannot be meant is refused with its cause", BARE, async (wor
       [Deno.readTextFileSync(`${ROOT}agentadmit.example.yaml`), /paste your AgentAdmit app id/],
     ]
   ) await assert.rejects(load(world, text), why);
+});
+
+test("a source takes the settings that fit its engine, and `same_as` holds for one database", BARE, async (world) => {
+  const { sources } = await load(
+    world,
+    "{owner_role: app, statistics: true, trusted: [v], sources: {a: {database: a$1.db}, b: {database: 'postgres://a@b/c', statistics: false}}}",
+  );
+  assert.deepEqual(sources.map(({ ownerRole, statistics, trusted }) => [ownerRole, statistics, trusted]), [
+    [undefined, undefined, ["v"]],
+    ["app", false, ["v"]],
+  ]);
+  const sameAs = async (database) =>
+    (await load(world, "{database: 'postgres://a@new/c', same_as: 'postgres://a:hush@old/c'}", { database }))
+      .sources[0].sameAs;
+  assert.equal(await sameAs("postgres://a:hush@new/c"), "postgres://a@old:5432/c");
+  assert.equal(await sameAs("postgres://a@other/c"), undefined);
+});
+
+test("no command repeats a password that was typed in the wrong place", BARE, async (world) => {
+  const typed = [
+    ["doctor", "--db", "mysql://a:hush@b/c"],
+    ["serve", "--db", "host=b password=hush"],
+    ["seed", "postgres://a:hush@b/c"],
+    ["seed", "--config", "postgres://a:hush@b/c"],
+    ["serve", "--db", "postgres://a@b/c?password=hush&sslmode=maybe"],
+  ];
+  for (const { code, out, err } of await Promise.all(typed.map((words) => task([...words, "--dir", world.folder])))) {
+    assert.equal(code, 1);
+    assert.doesNotMatch(out + err, /hush/);
+  }
 });
 
 test("a config with the other YAML ending is not passed over in silence", BARE, async (world) => {

@@ -1,6 +1,7 @@
 // Each guide's worked example, taken from the page as it is written.
 import assert from "node:assert/strict";
 import { DatabaseSync } from "node:sqlite";
+import { cluster, Postgres } from "./support/postgres.ts";
 import { ROOT, startTask, task } from "./support/process.ts";
 import { test, WITH_SCHEMA } from "./support/world.ts";
 
@@ -44,6 +45,35 @@ test("the SQLite guide", { prepared: false }, async (world) => {
     assert.equal(summary, blocks("sqlite", "text")[0]);
     await follow(world, `deno task restore ${/undo_\w+/.exec(await follow(world, look))}`);
   });
+});
+
+test("the PostgreSQL guide", { engine: Postgres, base: "" }, async (world) => {
+  const { db } = world.engine;
+  // The provider's role owns the database, and the guide's `gate` gets a name that no other test has.
+  await db.sql("ALTER ROLE $role CREATEROLE BYPASSRLS");
+  const gate = `${db.role}_agents`;
+  const own = (text) =>
+    text.replaceAll('"$ADMIN_URL"', db.url).replace("TO gate", `TO ${gate}`)
+      .replace(/postgresql:\S+/, cluster().urlOf(gate, "", db.name));
+  const [settings, , trusted] = blocks("postgres", "yaml").map(own);
+  const [makeRole, connect] = blocks("postgres", "sh").map(own);
+  Deno.writeTextFileSync(world.configFile, settings);
+  await follow(world, `deno task seed --db ${db.url}\n${makeRole}`);
+  const agent = await world.grant(await agentFrom(world, await follow(world, connect)));
+  await agent.refused("not_permitted", "run_query", { sql: "SELECT email FROM customers" });
+  await world.unchanged(async () => {
+    const { deleted, undo_id } = await world.confirmed(agent, "delete_rows", JSON.parse(blocks("postgres", "json")[0]));
+    assert.equal(deleted, 3);
+    await follow(world, `deno task restore ${undo_id}`);
+  });
+
+  for (const sql of blocks("postgres", "sql").slice(0, 2)) await db.asRole(own(sql));
+  await db.sql(`UPDATE orders SET tenant = '${gate}' WHERE id = 2`);
+  Deno.writeTextFileSync(world.configFile, `${settings}\n${trusted}`);
+  await follow(world, makeRole.split("\n")[1]);
+  const later = await world.agent();
+  assert.deepEqual(await later.rows("SELECT domain FROM customer_domains WHERE id = 1"), [["example.com"]]);
+  assert.deepEqual(await later.rows("SELECT id FROM orders"), [[2]]);
 });
 
 test("the migration guide", { settings: { database: "demo.db" } }, async (world) => {

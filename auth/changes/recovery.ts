@@ -1,9 +1,8 @@
 /** After a crash, a change in doubt is settled by looking at the database. Nothing is undone on a guess. */
 import { setTimeout as sleep } from "node:timers/promises";
 import type { KeptCopy, Trace } from "../../db/database.ts";
-import type { ActorSetup } from "../gate/actor.ts";
+import { type ActorSetup, ownersJob } from "../gate/actor.ts";
 import { refuse, type Reply } from "../refusal.ts";
-import { SCOPE_NAMES } from "../scopes.ts";
 import type { OpenCommit } from "../store/commits.ts";
 import { ALIVE_MS } from "../store/confirmations.ts";
 import type { Copy } from "../store/copies.ts";
@@ -14,7 +13,7 @@ const NOT_KNOWN = "The server stopped during the commit, and the database does n
 export const INTERRUPTED = "The server stopped before it committed.";
 
 async function traceOf({ database }: ActorSetup, copy: KeptCopy | undefined): Promise<Trace> {
-  const context = { access: { scopes: SCOPE_NAMES, hide: [] }, signal: new AbortController().signal };
+  const context = ownersJob(setup);
   const answer = copy && await database.trace(copy, context);
   return answer?.ok ? answer.value : "unknown";
 }

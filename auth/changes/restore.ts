@@ -1,9 +1,8 @@
 /** The owner's undo. It needs no confirmation, and is committed and recorded by the same code as an agent's change. */
-import type { Changed, JobContext } from "../../db/database.ts";
+import type { Changed } from "../../db/database.ts";
 import { randomId } from "../digest.ts";
-import { Actor, type ActorSetup, outcomeOf } from "../gate/actor.ts";
+import { Actor, type ActorSetup, outcomeOf, ownersJob } from "../gate/actor.ts";
 import { refuse, type Reply } from "../refusal.ts";
-import { SCOPE_NAMES } from "../scopes.ts";
 import { ALIVE_MS } from "../store/confirmations.ts";
 import type { Copy } from "../store/copies.ts";
 import { isStateError } from "../store/state.ts";
@@ -29,11 +28,6 @@ export interface RestoreOptions {
 /** The owner has to look at these and decide. */
 export class InDoubt extends Error {}
 
-const ownersJob = (): JobContext => ({
-  access: { scopes: SCOPE_NAMES, hide: [] },
-  signal: new AbortController().signal,
-});
-
 export function findCopy({ copies }: Store, id: string): Copy {
   const copy = copies.kept(id);
   if (copy) return copy;
@@ -55,7 +49,7 @@ function ownerOf(setup: ActorSetup, { id, database, source, summary }: Copy, by:
 export async function rehearseRestore(setup: ActorSetup, copy: Copy, by?: string): Promise<Reply<Rehearsal & Shown>> {
   const ready = await readyForUndo(setup, copy);
   const answer = ready.ok
-    ? await rehearse(ownerOf(setup, copy, by), ownersJob(), { undoId: copy.id }, ready.value, randomId(""))
+    ? await rehearse(ownerOf(setup, copy, by), ownersJob(setup), { undoId: copy.id }, ready.value, randomId(""))
     : ready;
   if (!answer.ok) return answer;
   const { basis, preview } = answer.value;
@@ -88,7 +82,7 @@ export async function restore(
   const proposal = { undoId: id };
   const commit = {
     actor,
-    job: ownersJob(),
+    job: ownersJob(setup),
     proposal,
     undoes: copy,
     shown,
@@ -130,5 +124,5 @@ export async function restore(
   const { stopped, skipped } = reply.value;
   if (stopped) throw new Error(`${id} is restored in part. ${stopped} \`restore ${id}\` goes on from there.`);
   if (skipped) notes.add(`${counted(skipped, "row")} had been changed since, and stayed as they are.`);
-  return [`Restored ${id} to ${copy.database}, which undoes: ${copy.summary}`, ...notes].join("\n");
+  return [`Restored ${id} to ${copy.database}, which undoes: ${copy.summary}`, ...notes].join(notes.size > 1 ? "\n" : " ");
 }

@@ -1,6 +1,7 @@
-import type { Database } from "../../db/database.ts";
+import type { Database, JobContext } from "../../db/database.ts";
 import type { Entry } from "../audit/record.ts";
 import type { RefusalCode, Reply } from "../refusal.ts";
+import { SCOPE_NAMES } from "../scopes.ts";
 import type { Intent } from "../store/commits.ts";
 import { CopyWriter } from "../store/copy_writer.ts";
 import type { Progress } from "../store/request.ts";
@@ -16,6 +17,12 @@ export interface ActorSetup {
   database: Database;
   store: Store;
   undo: { days: number; max_bytes?: number };
+  ownerRole?: string;
+}
+
+/** What the owner and the server itself may ask of the database. Undoing a migration takes the role that made it. */
+export function ownersJob({ ownerRole }: ActorSetup): JobContext {
+  return { access: { scopes: SCOPE_NAMES, hide: [], ownerRole }, signal: new AbortController().signal };
 }
 
 export function maxKeptBytes({ undo }: ActorSetup, inBatches: boolean = false): number {

@@ -30,7 +30,7 @@ export interface Call {
 /** All that a tool can ask of the database under each scope. Only the gate makes these, once the authority says yes. */
 export interface Permits {
   "db:read": {
-    list(offset: number): Promise<Reply<Listing>>;
+    list(offset: number, search?: string): Promise<Reply<Listing>>;
     describe(table: string): Promise<Reply>;
     query(query: Query): Promise<Reply<Page>>;
     /** With `row`, only those that touched it. */

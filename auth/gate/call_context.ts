@@ -1,4 +1,4 @@
-import type { JobContext } from "../../db/database.ts";
+import type { Access, JobContext } from "../../db/database.ts";
 import type { Entry } from "../audit/record.ts";
 import type { Authority, Granted, Subject, Verdict, VerifyRequest } from "../authority.ts";
 import type { Refusal, RefusalCode, Reply } from "../refusal.ts";
@@ -10,11 +10,9 @@ import type { Call, Caller } from "./call.ts";
 import { explainVerdict } from "./explain.ts";
 
 /** Everything that one source's gate works with. */
-export interface GateSetup extends ActorSetup {
+export interface GateSetup extends ActorSetup, Omit<Access, "scopes"> {
   authority: Authority;
   subject: Subject;
-  only?: string[];
-  hide: string[];
   maxBytes: number;
   confirmWaitSeconds: number;
   /** Tells the approvers of a request that is waiting. It never fails, and is not waited for. */
@@ -101,10 +99,10 @@ export class CallContext extends Actor {
 
   /** Exists only once the authority has said yes on this call. Of the grant's scopes it holds those named. */
   job(...scopes: Scope[]): JobContext {
-    const { only, hide } = this.setup;
+    const { only, hide, trusted, statistics, ownerRole } = this.setup;
     const held = this.#granted!.scopes;
     return {
-      access: { scopes: scopes.filter((scope) => held.includes(scope)), only, hide },
+      access: { scopes: scopes.filter((scope) => held.includes(scope)), only, hide, trusted, statistics, ownerRole },
       signal: this.signal,
     };
   }

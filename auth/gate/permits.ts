@@ -84,7 +84,7 @@ export const PERMITS: { [S in keyof Permits]: (context: CallContext) => Permits[
   "db:read"(context) {
     const [{ database }, job] = [context.setup, context.job("db:read")];
     return {
-      list: (offset) => database.list(offset, job),
+      list: (offset, search) => database.list(offset, job, search),
       describe: (table) => database.describe(table, job),
       query: (query) => database.query(query, job),
       changes: (offset, row) => listChanges(context, offset, row),

@@ -93,6 +93,11 @@ const RELATIONS = `
   FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
   WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND ${USER_SCHEMA}`;
 
+/** The views of the extension pg_stat_statements. */
+export function isStatistics({ kind, bareName }: Relation): boolean {
+  return kind === "view" && /^pg_stat_statements(_info)?$/.test(bareName);
+}
+
 /** SQL for the names of a relation's columns, given their numbers. */
 export function columnNames(relation: string, numbers: string): string {
   return `ARRAY(SELECT (SELECT attname FROM pg_attribute WHERE attrelid = ${relation} AND attnum = k.number)

@@ -1,10 +1,14 @@
-/** One session. Statements go by the extended protocol, which refuses a text that holds several. */
+/**
+ * One connection. Statements go by the extended protocol, which refuses a text that holds several. A pooler may change
+ * the session behind it whenever no transaction is open, so all work is done between `begin` and `RESET`.
+ */
 import pg from "pg";
 import { Rejection } from "../rejection.ts";
-import type { Settings } from "./settings.ts";
+import type { Login } from "./login.ts";
 
 /** The driver holds a whole row in memory before handing it over. */
 const MAX_ROW_BYTES = 64_000_000;
+const POOLER_FAULT = "08P01";
 
 /** A value in PostgreSQL's text form, which nothing on the way parses or rounds. */
 export type Text = string | null;
@@ -18,6 +22,8 @@ export interface Step {
   onRow?(row: Text[], fields: Field[]): void;
   /** Takes the number of rows that the statement wrote. */
   onDone?(count: number): void;
+  /** Says what the server's error in this step stands for. */
+  onError?(error: ServerError): Error;
 }
 
 /** The server could not be reached, or stopped answering. */
@@ -25,10 +31,25 @@ export class Disconnected extends Error {
   constructor(override readonly cause: Error & { code?: string }) {
     super(cause.message || cause.code);
   }
+
+  /** Whether waiting may help. It does not for a wrong password, database name or certificate. */
+  get isOutage(): boolean {
+    const { code, message } = this.cause;
+    if (code === undefined) return /timeout|terminated|disconnected/.test(message);
+    // PgBouncer gives one code for every fault.
+    if (code === POOLER_FAULT) return !/authenticat|password|no such|not allowed|unsupported|ssl/i.test(message);
+    return /^(E(?!RR_|ACCES|PROTO)[A-Z_]+|(08|53|57P)\w+)$/.test(code);
+  }
 }
 
 export const ServerError = pg.DatabaseError;
 export type ServerError = pg.DatabaseError;
+
+function endsSession(error: Error): boolean {
+  if (!(error instanceof ServerError)) return true;
+  // The server uses the pooler's code too, for a wrong number of values. Only the server names its source file.
+  return error.code === POOLER_FAULT ? !error.file : /^(57P|25P03|25P04|08)/.test(error.code ?? "");
+}
 
 /** Settings, advisory locks and whatever else outlives a transaction. */
 export const DISCARD: Step = { sql: "DISCARD ALL" };
@@ -43,21 +64,16 @@ export class Connection {
   isClean = true;
   roundTrips = 0;
 
-  private constructor(private readonly client: pg.Client) {
+  private constructor(private readonly client: pg.Client, private readonly settings: Step[]) {
     client.on("error", (error) => this.close(new Disconnected(error)));
   }
 
-  static async open({ config, allowsPlainText }: Settings): Promise<Connection> {
-    const connection = new Connection(new pg.Client(config));
-    try {
-      await connection.client.connect();
-    } catch (error) {
-      connection.close();
-      if (allowsPlainText && /does not support SSL/.test((error as Error).message)) {
-        return Connection.open({ config: { ...config, ssl: false }, allowsPlainText: false });
-      }
-      throw new Disconnected(error as Error);
-    }
+  /** `settings` are the statements with which each transaction starts. */
+  static async open(login: Login, settings: string[], signal?: AbortSignal): Promise<Connection> {
+    const client = await login.connect(signal).catch((error) => {
+      throw signal?.aborted ? signal.reason : new Disconnected(error);
+    });
+    const connection = new Connection(client, settings.map((sql) => ({ sql })));
     connection.client.connection.stream.on("data", ({ length }: Uint8Array) => {
       if ((connection.#rowBytes += length) <= MAX_ROW_BYTES) return;
       const next = "Read it in pieces with substr(); only the owner can change such a row.";
@@ -74,6 +90,8 @@ export class Connection {
   run(steps: Step[]): Promise<void> {
     if (!this.isOpen) return Promise.reject(this.#closed);
     this.isClean = false;
+    // A pooler takes the session back when the transaction ends, so a reset that is sent later would miss it.
+    if (/^(COMMIT|ROLLBACK)$/.test(steps.at(-1)?.sql ?? "")) steps = [...steps, DISCARD];
     return new Promise((resolve, reject) => {
       let at = 0, fields: Field[] = [];
       const deliver = (work: (step: Step) => void): void => {
@@ -98,9 +116,8 @@ export class Connection {
         },
         handleEmptyQuery: (): void => void at++,
         handleError: (error: Error): void => {
-          const endsSession = !(error instanceof ServerError) || /^(57P|25P03|08(?!P01))/.test(error.code ?? "");
-          if (endsSession) this.close(new Disconnected(error));
-          else reject(error);
+          if (endsSession(error)) this.close(new Disconnected(error));
+          else reject(steps[at]?.onError?.(error as ServerError) ?? error);
         },
         handleReadyForQuery: (): void => {
           this.#rowBytes = 0;
@@ -115,7 +132,7 @@ export class Connection {
 
   /** The steps that start a transaction. They take no snapshot, so a lock or another's snapshot can still follow. */
   begin(mode: string): Step[] {
-    return [{ sql: `BEGIN ${mode}` }];
+    return [{ sql: `BEGIN ${mode}` }, ...this.settings];
   }
 
   execute(...statements: string[]): Promise<void> {

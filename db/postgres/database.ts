@@ -1,7 +1,6 @@
-/** The PostgreSQL engine: checks the role at the start, then runs each job on a connection of the pool. */
+/** The PostgreSQL engine: runs each job on a connection of the pool, and checks the role in each transaction. */
 import { requireScope } from "../change/statements.ts";
 import type * as Db from "../database.ts";
-import { Rejection } from "../rejection.ts";
 import { nextKeys } from "./change/batch.ts";
 import type { Purpose } from "./change/findings.ts";
 import { traceCopy } from "./undo/trace.ts";
@@ -11,20 +10,21 @@ import { statementsWork } from "./change/statements.ts";
 import { makeChange } from "./change/transaction.ts";
 import { undoWork } from "./undo/undo.ts";
 import type { Work } from "./change/work.ts";
-import { RESET, ServerError } from "./connection.ts";
+import { RESET } from "./connection.ts";
 import { describeTable } from "./describe.ts";
-import { causeOf, explainError, isRefusal } from "./errors.ts";
+import { causeOf, explainError, explainToOwner, isOutage, isRefusal } from "./errors.ts";
 import { Guard } from "./guard.ts";
 import { restricts } from "./hidden.ts";
 import { listTables } from "./list.ts";
+import { type Credentials, Login } from "./login.ts";
 import { type Lease, Pool } from "./pool.ts";
 import { runQuery } from "./query.ts";
-import { checkRole } from "./role.ts";
-import { type Login, settingsOf } from "./settings.ts";
+import { beginRead, checkRole } from "./role.ts";
 import { nameOfUrl } from "./url.ts";
 import { VisibleSchema } from "./visible_schema.ts";
 
-const START_SECONDS = 30;
+/** A client gives up on a server that is slow to start. Nothing is lost by not waiting: each call checks again. */
+const START_SECONDS = 10;
 
 /** Carries what a hook threw past the code that turns errors into answers. */
 class HookError extends Error {}
@@ -47,15 +47,29 @@ function textOf(change: Db.Change): string {
 class Postgres implements Db.Database, AsyncDisposable {
   readonly engine = "PostgreSQL";
 
+  /** Why the database did not answer at the start, if it did not. */
+  outage?: string;
+  private readonly guard = new Guard();
+
   constructor(
     readonly name: string,
     private readonly pool: Pool,
-    private readonly guard: Guard,
     private readonly limits: Db.Limits,
   ) {}
 
-  list(offset: number, context: Db.JobContext): Promise<Db.Answer<Db.Listing>> {
-    return this.#inspect(context, (visible) => listTables(visible, offset, this.limits));
+  /** Throws if the database cannot be served with this access. */
+  check(access: Db.Access): Promise<void> {
+    return this.pool.lend(undefined, async ({ connection }) => {
+      await connection.run(connection.begin("READ ONLY"));
+      await checkRole(connection, access);
+      await VisibleSchema.load(connection, access);
+      await connection.run(RESET);
+      await this.guard.load(connection);
+    }, START_SECONDS);
+  }
+
+  list(offset: number, context: Db.JobContext, search?: string): Promise<Db.Answer<Db.Listing>> {
+    return this.#inspect(context, (visible) => listTables(visible, offset, search, this.limits));
   }
 
   describe(table: string, context: Db.JobContext): Promise<Db.Answer<object>> {
@@ -65,8 +79,11 @@ class Postgres implements Db.Database, AsyncDisposable {
   query(query: Db.Query, context: Db.JobContext): Promise<Db.Answer<Db.Page>> {
     return this.#run("db:read", query.sql, context, async ({ connection }) => {
       this.guard.check(query.sql, context.access);
-      if (restricts(context.access)) await VisibleSchema.load(connection, context.access);
-      return runQuery(connection, query, this.limits);
+      const begin = beginRead(connection, context.access);
+      if (!restricts(context.access)) return runQuery(connection, begin, query, this.limits);
+      await connection.run(begin);
+      await VisibleSchema.load(connection, context.access);
+      return runQuery(connection, [], query, this.limits);
     });
   }
 
@@ -116,7 +133,7 @@ class Postgres implements Db.Database, AsyncDisposable {
 
   #inspect<T>(context: Db.JobContext, read: (visible: VisibleSchema) => Promise<T>): Promise<Db.Answer<T>> {
     return this.#run("db:read", "", context, async ({ connection }) => {
-      await connection.execute("BEGIN READ ONLY");
+      await connection.run(beginRead(connection, context.access));
       return read(await VisibleSchema.load(connection, context.access));
     });
   }
@@ -152,11 +169,12 @@ class Postgres implements Db.Database, AsyncDisposable {
       requireScope(access, scope);
       return await this.pool.lend(signal, async (lease): Promise<Db.Answer<T>> => {
         try {
+          if (!circumstances.isRead || this.guard.needsLoading(sql, access)) await this.guard.load(lease.connection);
           return { ok: true, value: await job(lease) };
         } catch (error) {
           if (!isRefusal(causeOf(error))) throw error;
           // What may be said about it depends on what is hidden, and a hint needs the names.
-          await lease.connection.run([...RESET, { sql: "BEGIN READ ONLY" }]);
+          await lease.connection.run([...RESET, ...lease.connection.begin("READ ONLY")]);
           return explainError(error, { ...circumstances, visible: await VisibleSchema.load(lease.connection, access) });
         }
       });
@@ -167,27 +185,20 @@ class Postgres implements Db.Database, AsyncDisposable {
   }
 }
 
-/** Throws a message for the owner if the database cannot be served with this access. */
+/** Throws a message for the owner if the database cannot be served with this access. One that is down is served. */
 export async function openPostgres(
-  setup: Login & { limits: Db.Limits; access: Db.Access },
-): Promise<Db.Database & AsyncDisposable> {
-  const { limits, access } = setup;
-  const name = nameOfUrl(setup.url);
-  const pool = new Pool(settingsOf(setup, limits.seconds), limits.seconds);
+  setup: Credentials & { limits: Db.Limits; access: Db.Access; sameAs?: string },
+): Promise<Db.Database & AsyncDisposable & { outage?: string }> {
+  const { url, sameAs, limits, access } = setup;
+  const pool = new Pool(new Login(setup), limits.seconds);
+  const database = new Postgres(nameOfUrl(sameAs ?? url), pool, limits);
   try {
-    const guard = await pool.lend(undefined, async ({ connection }) => {
-      await connection.execute("BEGIN READ ONLY");
-      await checkRole(connection, access);
-      await VisibleSchema.load(connection, access);
-      return Guard.load(connection);
-    }, START_SECONDS);
-    return new Postgres(name, pool, guard, limits);
+    await database.check(access);
   } catch (error) {
+    const message = `Cannot serve ${nameOfUrl(url)}: ${explainToOwner(error)}`;
+    if (isOutage(error)) return Object.assign(database, { outage: message });
     await pool[Symbol.asyncDispose]();
-    const { message, cause } = error as Error;
-    const next = cause instanceof ServerError && cause.code === "28P01"
-      ? "Give the password in PGPASSWORD, in password_file or in the URL."
-      : "Check the URL, and that the server is running.";
-    throw new Error(`Cannot serve ${name}: ${error instanceof Rejection ? error.forOwner : `${message}. ${next}`}`);
+    throw new Error(message);
   }
+  return database;
 }

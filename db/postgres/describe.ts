@@ -45,7 +45,7 @@ export async function describeTable(visible: VisibleSchema, name: string, limits
   const keys = table.foreignKeys.filter((key) => shows(key.table, key.columns) && shows(key.parent, key.parentColumns));
   const nameOf = (oid: number): string => catalog.get(oid)!.name;
   const lists = {
-    columns: visible.columns(table).map((column) => ({
+    columns: visible.columns(table).filter(({ readable }) => readable).map((column) => ({
       name: column.name,
       type: column.type,
       not_null: column.notNull || undefined,

@@ -2,10 +2,12 @@
 import { type Access, type Failure, failure } from "../database.ts";
 import { didYouMean } from "../nearest.ts";
 import { Positioned, Rejection } from "../rejection.ts";
+import type { Relation } from "./catalog.ts";
 import { Disconnected, ServerError } from "./connection.ts";
 import { namesIn, OUT_OF_REACH, READS_ONLY } from "./guard.ts";
 import { restricts } from "./hidden.ts";
 import { timedOut } from "./pool.ts";
+import { grantNewColumns } from "./reach.ts";
 import type { VisibleSchema } from "./visible_schema.ts";
 
 const CONSTRAINTS: Record<string, string> = {
@@ -42,10 +44,38 @@ export function isRefusal(error: unknown): error is ServerError {
   return error instanceof ServerError && !/^(40|53|55P03|57|58|XX)/.test(error.code ?? "XX");
 }
 
+/** The server is down, busy or slow, which says nothing against the settings. */
+export function isOutage(error: unknown): boolean {
+  if (error instanceof Disconnected) return error.isOutage;
+  return error instanceof ServerError ? !isRefusal(error) : error instanceof Rejection && error.code === "timeout";
+}
+
+/** For the owner's terminal, when a command or the start fails. */
+export function explainToOwner(error: unknown): string {
+  const running = "Check the URL, and that the server is running.";
+  if (error instanceof Rejection) return error.code === "timeout" ? `It does not answer. ${running}` : error.forOwner;
+  const { message, cause } = error as Error;
+  if (!(error instanceof Disconnected)) return `${message}.`;
+  const isPassword = cause instanceof ServerError && (cause.code === "28P01" || /authentication failed/.test(message));
+  return `${message}. ${isPassword ? "Give the password in PGPASSWORD, in password_file or in the URL." : running}`;
+}
+
 /** A message can quote a stored value of any length. The details, which quote whole rows, are never used. */
 export function messageOf({ message, code = "" }: ServerError): string {
   const kind = CONSTRAINTS[code];
   return `${kind ? `${kind} constraint failed: ` : ""}${message.slice(0, 300).toWellFormed()}`;
+}
+
+function tablesIn(sql: string, visible: VisibleSchema): Relation[] {
+  const mentioned = namesIn(sql);
+  return visible.relations.filter(({ bareName }) => mentioned.has(bareName.toLowerCase()));
+}
+
+/** Says nothing of what is hidden: only which other columns of the tables that the caller named are not granted. */
+async function grantHint(sql: string, visible: VisibleSchema | undefined): Promise<string> {
+  if (!visible?.mayRead) return "";
+  const grants = await grantNewColumns(visible.connection, visible.hidden, tablesIn(sql, visible)).catch(() => []);
+  return grants.length > 0 ? ` For a column that was added later, the owner can run:\n${grants.join("\n")}` : "";
 }
 
 async function hintFor(error: ServerError, sql: string, visible: VisibleSchema): Promise<string> {
@@ -58,9 +88,7 @@ async function hintFor(error: ServerError, sql: string, visible: VisibleSchema):
     return `${quoting(didYouMean(name, visible.relations.map(({ name }) => name)))} list_tables names them.`;
   }
   if (error.code === NO_COLUMN) {
-    const mentioned = namesIn(sql);
-    const named = visible.relations.filter(({ bareName }) => mentioned.has(bareName.toLowerCase()));
-    const columns = (await visible.catalog.tables(named)).flatMap((table) => visible.columns(table));
+    const columns = (await visible.catalog.tables(tablesIn(sql, visible))).flatMap((table) => visible.columns(table));
     return quoting(didYouMean(name, columns.map(({ name }) => name))) +
       " describe_table names the columns; text goes in 'single quotes'.";
   }
@@ -105,7 +133,8 @@ export async function explainError(error: unknown, circumstances: Circumstances)
   if (isPolicy) return failure("not_permitted", "Row-level security does not allow that row. Nothing was changed.");
   // What is left out must not be told from what does not exist.
   if (restricts(access) && (code === NO_PRIVILEGE || (code === NO_TABLE && access.only))) {
-    return failure("not_permitted", isRead ? OUT_OF_REACH : `${OUT_OF_REACH} Or the database role lacks a privilege.`);
+    const cause = isRead ? OUT_OF_REACH : `${OUT_OF_REACH} Or the database role lacks a privilege.`;
+    return failure("not_permitted", cause + await grantHint(sql, visible));
   }
   if (code === NO_PRIVILEGE) {
     const cause = access.scopes.includes("db:read") ? ` (${messageOf(error)})` : "";

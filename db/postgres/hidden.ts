@@ -1,7 +1,7 @@
 /** What `hide` names, the views and generated columns that are derived from it, and whatever `only` leaves out. */
 import type { Access } from "../database.ts";
 import { unknownInConfig } from "../rejection.ts";
-import { type Catalog, findByName, type Relation } from "./catalog.ts";
+import { type Catalog, findByName, isStatistics, type Relation } from "./catalog.ts";
 import type { Connection } from "./connection.ts";
 
 /** A view that takes a whole row as one value depends on every column, though pg_depend lists none of them. */
@@ -25,10 +25,28 @@ const DERIVED = `
   FROM pg_inherits i JOIN pg_class c ON c.oid = i.inhrelid AND NOT c.relispartition
     JOIN pg_attribute a ON a.attrelid = i.inhparent AND a.attnum > 0`;
 
+const TRIGGERS = "SELECT DISTINCT tgname FROM pg_trigger WHERE NOT tgisinternal";
+
 type Derivation = { oid: number; column: string | null; source: number; sourceColumn: string | null };
 
 export function restricts({ hide, only }: Access): boolean {
   return hide.length > 0 || only !== undefined;
+}
+
+/** Refuses a name that is neither a view nor a trigger. */
+async function findTrustedViews(connection: Connection, catalog: Catalog, names: string[]): Promise<Set<number>> {
+  const isView = (relation?: Relation): relation is Relation => relation?.kind.endsWith("view") === true;
+  const others = names.filter((name) => !isView(catalog.find(name)));
+  const triggers = others.length > 0 ? (await connection.rows(TRIGGERS)).map(([name]) => ({ name: name! })) : [];
+  const unknown = others.find((name) => !findByName(triggers, name));
+  if (unknown !== undefined) {
+    throw unknownInConfig(
+      "trusted",
+      unknown,
+      [...catalog.relations.filter(isView), ...triggers].map(({ name }) => name),
+    );
+  }
+  return new Set(names.map((name) => catalog.find(name)).filter(isView).map(({ oid }) => oid));
 }
 
 export class Hidden {
@@ -38,10 +56,14 @@ export class Hidden {
 
   private constructor(private readonly catalog: Catalog) {}
 
-  static async load(connection: Connection, catalog: Catalog, { hide, only }: Access): Promise<Hidden> {
+  static async load(connection: Connection, catalog: Catalog, access: Access): Promise<Hidden> {
+    const { hide, only, trusted = [], statistics } = access;
     const hidden = new Hidden(catalog);
     for (const name of hide) await hidden.#add(name);
-    if (hide.length > 0) hidden.#derive(await connection.records<Derivation>(DERIVED));
+    const views = await findTrustedViews(connection, catalog, trusted);
+    if (hide.length > 0) {
+      hidden.#derive((await connection.records<Derivation>(DERIVED)).filter(({ oid }) => !views.has(oid)));
+    }
     hidden.#listed = only && new Set(only.map((name) => {
       const relation = catalog.find(name);
       if (relation?.root !== relation?.oid || !relation) {
@@ -53,6 +75,10 @@ export class Hidden {
       }
       return relation.oid;
     }));
+    for (const { oid } of catalog.relations.filter(isStatistics)) {
+      if (statistics) hidden.#listed?.add(oid);
+      else hidden.#tables.add(oid);
+    }
     return hidden;
   }
 

@@ -1,7 +1,8 @@
 /** Lends connections to a few jobs at a time, and takes them back when the job ends or its time is up. */
 import { Rejection } from "../rejection.ts";
 import { Connection, Disconnected, RESET } from "./connection.ts";
-import type { Settings } from "./settings.ts";
+import type { Login } from "./login.ts";
+import { settingsOf } from "./settings.ts";
 
 /** A change takes two connections, so there are at most twice as many of those. */
 const MAX_JOBS = 4;
@@ -24,7 +25,7 @@ export class Pool implements AsyncDisposable {
   #idleTimer?: ReturnType<typeof setTimeout>;
   #disposed = false;
 
-  constructor(private readonly settings: Settings, private readonly seconds: number) {}
+  constructor(private readonly login: Login, private readonly seconds: number) {}
 
   async lend<T>(
     signal: AbortSignal | undefined,
@@ -68,15 +69,15 @@ export class Pool implements AsyncDisposable {
 
   async #run<T>(signal: AbortSignal | undefined, work: (lease: Lease) => Promise<T>, seconds: number): Promise<T> {
     const held: Connection[] = [];
-    let stopped: Rejection | undefined;
+    const stopping = new AbortController();
     const stop = (reason: Rejection): void => {
-      stopped ??= reason;
+      stopping.abort(reason);
       for (const connection of held) connection.close(reason);
     };
     const take = async (): Promise<Connection> => {
-      const connection = await this.#take();
+      const connection = await this.#take(stopping.signal);
       held.push(connection);
-      if (stopped) connection.close(stopped);
+      if (stopping.signal.aborted) connection.close(stopping.signal.reason);
       return connection;
     };
     const abort = (): void => stop(cancelled());
@@ -104,11 +105,11 @@ export class Pool implements AsyncDisposable {
     }
   }
 
-  async #take(): Promise<Connection> {
+  async #take(signal: AbortSignal): Promise<Connection> {
     if (this.#disposed) throw new Disconnected(new Error("The server is shutting down"));
     let connection = this.#idle.pop();
     while (connection && !connection.isOpen) connection = this.#idle.pop();
-    connection ??= await Connection.open(this.settings);
+    connection ??= await Connection.open(this.login, settingsOf(this.login.address, this.seconds), signal);
     this.#lent.add(connection);
     return connection;
   }

@@ -2,8 +2,10 @@
 import type { Limits, Page, Query } from "../database.ts";
 import { forbidden } from "../rejection.ts";
 import { startPage } from "../reply.ts";
+import { jsonBytes } from "../values.ts";
 import { type Connection, RESET, type Step } from "./connection.ts";
 import { READS_ONLY } from "./guard.ts";
+import { MAY_HIDE_ROWS, probeRowSecurity } from "./row_security.ts";
 import { parseStatement } from "./sql_text.ts";
 import { toStored } from "./values.ts";
 
@@ -11,8 +13,14 @@ import { toStored } from "./values.ts";
 const MAX_SURPLUS = 1_000_000;
 const ENOUGH = Symbol("enough");
 
-export async function runQuery(connection: Connection, query: Query, limits: Limits): Promise<Page> {
-  const { text, values, words } = parseStatement(query.sql, query.params);
+/** No rows, or what an aggregate makes of none. */
+function looksEmpty({ rows }: Page): boolean {
+  return rows.length < 2 && rows.flat().every((value) => value === null || value === 0 || value === false);
+}
+
+/** `begin` starts the transaction, and is empty if the caller has done so. */
+export async function runQuery(connection: Connection, begin: Step[], query: Query, limits: Limits): Promise<Page> {
+  const { text, values, words, tokens } = parseStatement(query.sql, query.params);
   const verb = words.find((word) => word !== "(") ?? "";
   if (!/^(select|with|values|table|explain|show)$/.test(verb)) forbidden(READS_ONLY);
   // A cursor cannot hold these. Their rows are few.
@@ -36,10 +44,14 @@ export async function runQuery(connection: Connection, query: Query, limits: Lim
     ...query.offset > 0 ? [{ sql: `MOVE ${Math.min(query.offset, 2 ** 31 - 1)} IN page` }] : [],
     { sql: `FETCH ${Math.min(query.limit ?? Infinity, limits.maxRows) + 1} FROM page`, ...reader },
   ];
+  let hasPolicies = false;
   try {
-    await connection.run([{ sql: "BEGIN READ ONLY" }, ...steps, ...RESET]);
+    await connection.run([...begin, ...steps, ...probeRowSecurity(tokens, () => hasPolicies = true), ...RESET]);
   } catch (error) {
     if (error !== ENOUGH) throw error;
   }
-  return reply?.page ?? forbidden(READS_ONLY);
+  const page = reply?.page ?? forbidden(READS_ONLY);
+  if (!hasPolicies || !looksEmpty(page)) return page;
+  const noted = { ...page, note: MAY_HIDE_ROWS };
+  return jsonBytes(noted) <= limits.maxBytes ? noted : page;
 }

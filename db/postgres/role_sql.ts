@@ -1,57 +1,160 @@
-/** The SQL for a role that can do what a source offers, and no more. */
+/** The SQL for a role that can do what a source offers, and no more. It can be run again when the source changes. */
 import type { Access } from "../database.ts";
-import { type Catalog, type Relation, SYSTEM_COLUMNS } from "./catalog.ts";
-import { type Hidden, restricts } from "./hidden.ts";
-import { quoteName } from "./sql_text.ts";
+import { unfit } from "../rejection.ts";
+import { isStatistics } from "./catalog.ts";
+import type { Connection } from "./connection.ts";
+import { grantsOn, privilegesOf, revokeDefaults } from "./grants.ts";
+import { checkOwnersPowers, ownerRoleSql } from "./owner_role.ts";
+import { type Facts, findFacts, type Owned, shownTables } from "./role_facts.ts";
+import { allRowsPolicy, policiesOf } from "./row_security.ts";
 
-const ROLE = "demo_database_mcp";
+export const DEFAULT_ROLE = "demo_database_mcp";
 
-/** Every change is read back, and the undo of a delete is an insert. */
-function privilegesOf({ scopes }: Access): string[] {
-  if (scopes.includes("db:delete")) return ["SELECT", "INSERT", "UPDATE", "DELETE"];
-  return scopes.includes("db:write") ? ["SELECT", "INSERT"] : ["SELECT"];
-}
+const list = (items: { sql: string }[]): string => items.map(({ sql }) => sql).join(", ");
+/** A name can hold a line break, which would end the comment. */
+const comment = (text: string): string => `-- ${text.replace(/[\r\n]/g, " ")}`;
+const section = (title: string, lines: string[]): string[] => lines.length > 0 ? [comment(title), ...lines] : [];
 
-export async function grantsOn(
-  catalog: Catalog,
-  hidden: Hidden,
-  access: Access,
-  relation: Relation,
-  role: string,
-): Promise<string[]> {
-  if (hidden.hasTable(relation) || relation.root !== relation.oid) return [];
-  const isTable = relation.kind === "table";
-  const privileges = isTable ? privilegesOf(access) : ["SELECT"];
-  if (hidden.columnsOf(relation).length === 0) return [`GRANT ${privileges.join(", ")} ON ${relation.sql} TO ${role};`];
-  const { columns } = await catalog.table(relation);
-  const shown = columns.filter(({ name }) => !hidden.hasColumn(relation, name)).map(({ name }) => quoteName(name));
-  const byColumn = privileges.map((privilege) => {
-    const names = privilege === "SELECT" && isTable ? [...shown, ...SYSTEM_COLUMNS] : shown;
-    return privilege === "DELETE" ? privilege : `${privilege} (${names.join(", ")})`;
-  });
-  return shown.length === 0 ? [] : [`GRANT ${byColumn.join(", ")} ON ${relation.sql} TO ${role};`];
-}
-
-export async function roleSql(catalog: Catalog, hidden: Hidden, access: Access, database: string): Promise<string> {
-  const shown = catalog.relations.filter((relation) => !hidden.hasTable(relation));
-  const schemas = [...new Set(shown.map(({ schema }) => quoteName(schema)))].join(", ") || "public";
-  const lines = [
-    `CREATE ROLE ${ROLE} LOGIN; -- then set its password, in psql with \\password ${ROLE}`,
-    `GRANT CONNECT ON DATABASE ${quoteName(database)} TO ${ROLE};`,
-    `GRANT USAGE ON SCHEMA ${schemas} TO ${ROLE};`,
+function schemaGrants({ administrator, database, login, schemas, otherSchemas, catalog, access }: Facts): string[] {
+  if (!database.isOpen) administrator.actFor(database.owner);
+  // The owner of public is by default a role that stands for the owner of the database.
+  for (const { owner } of schemas) {
+    administrator.actFor(administrator.find(owner)!.name === "pg_database_owner" ? database.owner : owner);
+  }
+  const left = otherSchemas.filter(({ name }) =>
+    catalog.relations.some((one) => one.schema === name && !isStatistics(one))
+  );
+  return [
+    ...database.isOpen ? [] : [`GRANT CONNECT ON DATABASE ${database.sql} TO ${login};`],
+    ...schemas.length > 0 ? [`GRANT USAGE ON SCHEMA ${list(schemas)} TO ${login};`] : [],
+    ...left.length > 0 && !access.only
+      ? [comment(`Schemas left out: ${list(left)}. To add one, name it in the URL, as in ?search_path=public,other`)]
+      : [],
   ];
-  if (restricts(access)) {
-    for (const relation of shown) lines.push(...await grantsOn(catalog, hidden, access, relation, ROLE));
-  } else lines.push(`GRANT ${privilegesOf(access).join(", ")} ON ALL TABLES IN SCHEMA ${schemas} TO ${ROLE};`);
-  if (privilegesOf(access).includes("INSERT")) {
-    lines.push(`GRANT USAGE ON ALL SEQUENCES IN SCHEMA ${schemas} TO ${ROLE};`);
+}
+
+async function tableGrants(facts: Facts): Promise<string[]> {
+  const { administrator, catalog, hidden, access, login, tables } = facts;
+  const old = tables.filter(({ isGranted, owner }) => isGranted && administrator.actFor(owner));
+  const lines = old.length > 0 ? [`REVOKE ALL ON ${list(old)} FROM ${login};`] : [];
+  const sequences = new Set<string>();
+  for (const table of shownTables(facts)) {
+    if (!administrator.actFor(table.owner)) {
+      lines.push(comment(`Left out: ${table.sql}, which only ${administrator.find(table.owner)!.sql} can grant.`));
+      continue;
+    }
+    lines.push(...await grantsOn(catalog, hidden, access, table, login));
+    if (privilegesOf(access).includes("INSERT")) table.sequences.forEach((name) => sequences.add(name));
   }
-  if (access.scopes.includes("db:schema")) {
-    lines.push(
-      "-- Only if agents are to change the schema or drop tables, with one ALTER for each table:",
-      `-- GRANT CREATE ON SCHEMA ${schemas} TO ${ROLE};`,
-      `-- ALTER TABLE name OWNER TO ${ROLE};`,
-    );
+  return sequences.size > 0 ? [...lines, `GRANT USAGE ON SEQUENCE ${[...sequences].join(", ")} TO ${login};`] : lines;
+}
+
+/** A policy for everybody may be meant for agents too, so it is the owner who decides to go beyond one. */
+async function policies(facts: Facts): Promise<string[]> {
+  const { connection, administrator, login } = facts;
+  const found = await policiesOf(connection, login);
+  const closed = shownTables(facts).filter(({ oid, root, owner }) =>
+    oid === root && found.has(oid) && !found.get(oid)!.hasOwn && !found.get(oid)!.showsAll &&
+    administrator.actFor(owner)
+  );
+  const linesFor = (hasPublic: boolean): string[] =>
+    closed.filter(({ oid }) => found.get(oid)!.hasPublic === hasPublic).map((table) => allRowsPolicy(table, login));
+  return [
+    ...section("Row-level security would hide every row of these tables. This shows all of them.", linesFor(false)),
+    ...section("Here a policy for everybody decides. To show agents every row, run:", linesFor(true).map(comment)),
+  ];
+}
+
+async function laterTables(facts: Facts): Promise<string[]> {
+  const { connection, administrator, access, login, ownerRole, schemas } = facts;
+  const old = await revokeDefaults(connection, login);
+  if (access.only || schemas.length === 0) return section("Tables that are made later stay closed.", old);
+  const privileges = privilegesOf(access);
+  const grantsFor = (scope: string): string[] => [
+    `ALTER DEFAULT PRIVILEGES FOR ROLE ${scope} GRANT ${privileges.join(", ")} ON TABLES TO ${login};`,
+    ...privileges.includes("INSERT")
+      ? [`ALTER DEFAULT PRIVILEGES FOR ROLE ${scope} GRANT USAGE ON SEQUENCES TO ${login};`]
+      : [],
+  ];
+  const owners = [administrator.self.oid, ...shownTables(facts).map(({ owner }) => owner), facts.database.owner];
+  const makers = [...new Set(owners)].filter((oid) => administrator.actFor(oid)).map((oid) => administrator.find(oid)!)
+    .filter(({ sql }) => sql !== login && sql !== ownerRole);
+  return section("Tables that are made later.", [
+    ...old,
+    ...makers.length > 0 ? grantsFor(`${list(makers)} IN SCHEMA ${list(schemas)}`) : [],
+    ...ownerRole
+      ? [...grantsFor(ownerRole), `ALTER DEFAULT PRIVILEGES FOR ROLE ${ownerRole} GRANT USAGE ON SCHEMAS TO ${login};`]
+      : [],
+  ]);
+}
+
+function statistics({ administrator, catalog, access, login, otherSchemas }: Facts): string[] {
+  if (!access.statistics) return [];
+  const homes = otherSchemas.filter(({ name }) =>
+    catalog.relations.some((one) => isStatistics(one) && one.schema === name)
+  );
+  const grant = `GRANT pg_read_all_stats TO ${login};`;
+  return section("The statistics of every role's queries.", [
+    administrator.mayGrant(administrator.find("pg_read_all_stats")!)
+      ? grant
+      : comment(`Only a superuser can: ${grant}`),
+    ...homes.map(({ sql, owner }) => {
+      const usage = `GRANT USAGE ON SCHEMA ${sql} TO ${login};`;
+      return administrator.actFor(owner) ? usage : comment(`Only its owner can: ${usage}`);
+    }),
+  ]);
+}
+
+/** A table's owner keeps all its rights by being a member of the role to which the table goes. */
+async function migrations(facts: Facts): Promise<string[]> {
+  const { connection, administrator, access, database, login, ownerRole, schemas, types } = facts;
+  if (!ownerRole) {
+    return access.scopes.includes("db:schema")
+      ? [comment("Agents cannot change the schema until owner_role is set.")]
+      : [];
   }
-  return lines.join("\n");
+  const existing = administrator.find(access.ownerRole!);
+  if (existing) {
+    await checkOwnersPowers(connection, existing.name);
+    if (!administrator.mayGrant(existing) || !administrator.actFor(existing.oid)) {
+      const next = `Have GRANT ${ownerRole} TO ${administrator.self.sql} WITH ADMIN OPTION run by a role that may`;
+      throw unfit(`${administrator.self.sql} may not grant the owner_role ${ownerRole}. ${next}.`);
+    }
+  }
+  administrator.actFor(database.owner);
+  const isHandedOver = ({ owner, isShared }: Owned): boolean =>
+    owner !== existing?.oid && (existing ? isShared! : administrator.find(owner)!.inherits) &&
+    administrator.find(owner)!.sql !== login && administrator.actFor(owner);
+  const tables = shownTables(facts).filter((table) => table.kind === "table" && isHandedOver(table));
+  const handed = [...tables, ...types.filter(isHandedOver)];
+  const members = [...new Set(handed.map(({ owner }) => administrator.find(owner)!))];
+  if (!existing && !members.includes(administrator.self)) administrator.borrow(ownerRole);
+  return section(`Migrations run as ${ownerRole}. The role ${login} is its member only during one.`, [
+    ...existing || members.length === 0 ? [] : [`GRANT ${ownerRole} TO ${list(members)};`],
+    ...existing ? [] : [`GRANT CREATE ON DATABASE ${database.sql} TO ${ownerRole};`],
+    ...(existing && handed.length === 0) || schemas.length === 0
+      ? []
+      : [`GRANT USAGE, CREATE ON SCHEMA ${list(schemas)} TO ${ownerRole};`],
+    ...handed.map((one, i) => `ALTER ${i < tables.length ? "TABLE" : "TYPE"} ${one.sql} OWNER TO ${ownerRole};`),
+    ...ownerRoleSql(access.ownerRole!, login),
+  ]);
+}
+
+/** Each item is one statement or one comment. The SQL sets no password. */
+export async function roleSql(connection: Connection, access: Access, role: string): Promise<string[]> {
+  const facts = await findFacts(connection, access, role);
+  const { administrator, login, ownerRole } = facts;
+  const statements = [
+    ...schemaGrants(facts),
+    ...await migrations(facts),
+    ...section("The tables as they are now.", await tableGrants(facts)),
+    ...await policies(facts),
+    ...await laterTables(facts),
+    ...statistics(facts),
+  ];
+  return [
+    ...administrator.find(role) ? [] : [`CREATE ROLE ${login} LOGIN;`],
+    ...ownerRole && !administrator.find(access.ownerRole!) ? [`CREATE ROLE ${ownerRole} NOLOGIN;`] : [],
+    ...administrator.around(statements),
+  ];
 }

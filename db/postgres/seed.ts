@@ -1,5 +1,6 @@
 import { Connection, ServerError } from "./connection.ts";
-import { type Login, settingsOf } from "./settings.ts";
+import { type Credentials, Login } from "./login.ts";
+import { settingsOf } from "./settings.ts";
 import { nameOfUrl } from "./url.ts";
 
 const DUPLICATE_TABLE = "42P07";
@@ -29,12 +30,12 @@ const SHOP = [
 ];
 
 /** Makes a small made-up shop. Returns false, having touched nothing, if one of its tables exists. */
-export async function seedPostgres(login: Login): Promise<boolean> {
-  const [name, settings] = [nameOfUrl(login.url), settingsOf(login, 30)];
+export async function seedPostgres(credentials: Credentials): Promise<boolean> {
+  const [name, login] = [nameOfUrl(credentials.url), new Login(credentials)];
   let connection: Connection | undefined;
   try {
-    connection = await Connection.open(settings);
-    await connection.execute("BEGIN", ...SHOP, "COMMIT");
+    connection = await Connection.open(login, settingsOf(login.address, 30));
+    await connection.run([...connection.begin(""), ...[...SHOP, "COMMIT"].map((sql) => ({ sql }))]);
     return true;
   } catch (error) {
     if (error instanceof ServerError && error.code === DUPLICATE_TABLE) return false;

@@ -1,54 +1,11 @@
-/** How to reach the server, and the settings that every session starts with and returns to. */
-import { isIP } from "node:net";
-import type { ConnectionOptions } from "node:tls";
-import type { ClientConfig } from "pg";
-import { type Address, parseUrl } from "./url.ts";
+/** The settings that every transaction starts with. Behind a pooler, the next one may run in another session. */
+import { quoteName, quoteText } from "./sql_text.ts";
+import type { Address } from "./url.ts";
 
-const CONNECT_MILLISECONDS = 5000;
-
-export interface Login {
-  url: string;
-  /** One in the URL wins. */
-  password?: string;
-}
-
-export interface Settings {
-  config: ClientConfig;
-  /** With sslmode=prefer, a server that has no TLS is used without it. */
-  allowsPlainText: boolean;
-}
-
-function tlsOf({ host, sslmode, files }: Address): ConnectionOptions | false {
-  if (sslmode === "disable") return false;
-  const read = (path: string | undefined): string | undefined => {
-    try {
-      return path && Deno.readTextFileSync(path);
-    } catch {
-      throw new Error(`Cannot read ${path}, which the PostgreSQL URL names. Check the path and its permissions.`);
-    }
-  };
-  const name = host.replace(/^\[|\]$/g, "");
-  const usesSystemRoots = files.sslrootcert === "system";
-  return {
-    host: name,
-    ...isIP(name) ? {} : { servername: name },
-    ca: usesSystemRoots ? undefined : read(files.sslrootcert),
-    cert: read(files.sslcert),
-    key: read(files.sslkey),
-    // As in psql, naming a root certificate turns on the check of the chain.
-    rejectUnauthorized: sslmode.startsWith("verify") || files.sslrootcert !== undefined,
-    // Anyone can get a certificate from a public root, so then only the name proves anything.
-    ...sslmode === "verify-full" || usesSystemRoots || !files.sslrootcert
-      ? {}
-      : { checkServerIdentity: () => undefined },
-  };
-}
-
-/** Reads the certificate files now, so that the process needs no permission for them afterwards. */
-export function settingsOf({ url, password }: Login, seconds: number): Settings {
-  const address = parseUrl(url);
+/** The statements that make them. The server's own come last, so that a URL cannot undo them. */
+export function settingsOf({ settings, searchPath }: Address, seconds: number): string[] {
   const milliseconds = Math.ceil(seconds * 1000);
-  const session = {
+  const own = {
     statement_timeout: milliseconds,
     lock_timeout: Math.ceil(Math.min(2000, milliseconds / 2)),
     // The server ends a transaction whose client has stalled, and stops a query whose client has hung up.
@@ -65,20 +22,17 @@ export function settingsOf({ url, password }: Login, seconds: number): Settings 
     // Compiling a query cannot be interrupted.
     jit: "off",
   };
-  const secret = address.password ?? password;
-  return {
-    allowsPlainText: address.sslmode === "prefer" && !address.files.sslrootcert,
-    config: {
-      host: address.host.replace(/^\[|\]$/g, ""),
-      port: address.port,
-      user: address.user,
-      database: address.database,
-      // A function keeps the driver from looking for a password in the environment or in ~/.pgpass.
-      password: () => secret ?? "none was given",
-      ssl: tlsOf(address),
-      application_name: "demo-database-mcp",
-      options: Object.entries(session).map(([name, value]) => `-c ${name}=${value}`).join(" "),
-      connectionTimeoutMillis: CONNECT_MILLISECONDS,
-    },
-  };
+  // The transaction has begun by now. A URL may make it read-only, and may not change its mode in any other way.
+  const isMode = (name: string): boolean => /^(default_)?transaction_(read_only|isolation|deferrable)$/.test(name);
+  const isReadOnly = [...settings].some(([name, value]) =>
+    isMode(name) && name.endsWith("read_only") && /^(on|t|y|1)/i.test(value)
+  );
+  const all = [
+    ...[...settings].filter(([name]) => !isMode(name)),
+    ...Object.entries({ ...own, ...isReadOnly && { transaction_read_only: "on" } }),
+  ];
+  return [
+    ...all.map(([name, value]) => `SET LOCAL ${quoteName(name)} = ${quoteText(String(value))}`),
+    ...searchPath ? [`SET LOCAL search_path = ${searchPath.map(quoteName)}`] : [],
+  ];
 }

@@ -35,6 +35,20 @@ export function quoteText(text: Text): string {
   return `${text.includes("\\") ? "E" : ""}'${text.replace(/['\\]/g, "$&$&")}'`;
 }
 
+/** For the body of a routine, which reads better with its own quotes left as they are. */
+export function quoteBody(body: string): string {
+  return `${body}$`.includes("$$") ? quoteText(body) : `$$${body}$$`;
+}
+
+/**
+ * Whether strings and comments surely end where `tokenize` says. A backslash before a quote depends on a setting and on
+ * the string before it, and a `$` that touches a name may or may not start a string.
+ */
+export function hasOneReading(sql: string): boolean {
+  const isOdd = ({ text }: Token): boolean => /^(:?[\w\u0080-\uffff]+\$|\$\w*[\u0080-\uffff])/.test(text);
+  return !sql.includes("\\'") && !(sql.includes("$") && tokenize(sql).some(isOdd));
+}
+
 /** Comments nest. One that never ends is kept in the SQL, for the server to refuse. */
 function endOfComment(sql: string, start: number): number | undefined {
   const marks = /\/\*|\*\//g;

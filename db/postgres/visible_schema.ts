@@ -4,7 +4,7 @@ import { forbidden, invalid, quoted } from "../rejection.ts";
 import { Catalog, type Column, findByName, type Relation, type Table } from "./catalog.ts";
 import type { Connection } from "./connection.ts";
 import { Hidden } from "./hidden.ts";
-import { checkReach } from "./role.ts";
+import { checkReach } from "./reach.ts";
 
 /** The database as an agent may see it. A hidden name is answered exactly like one that does not exist. */
 export class VisibleSchema {

@@ -13,8 +13,8 @@ export class SqliteDatabase implements db.Database {
 
   constructor(readonly name: string, private readonly runner: Runner) {}
 
-  list(offset: number, { access, signal }: db.JobContext): Promise<db.Answer<db.Listing>> {
-    return this.#run({ op: "list", offset, access }, signal);
+  list(offset: number, { access, signal }: db.JobContext, search?: string): Promise<db.Answer<db.Listing>> {
+    return this.#run({ op: "list", offset, search, access }, signal);
   }
 
   describe(table: string, { access, signal }: db.JobContext): Promise<db.Answer<object>> {

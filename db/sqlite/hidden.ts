@@ -1,7 +1,10 @@
+import { constants } from "node:sqlite";
 import type { Access } from "../database.ts";
 import { unknownInConfig } from "../rejection.ts";
+import { startsCte } from "../trusted.ts";
+import type { Operation } from "./connection.ts";
 import { moduleOf, type Schema, type Table } from "./schema.ts";
-import { columnDefinitions, fold, namesIn, wordsOf } from "./sql_text.ts";
+import { columnDefinitions, fold, namesIn, unquote, wordsOf } from "./sql_text.ts";
 
 /** SQLite's own tables hold definitions, sizes and sampled values of every other table. */
 export function isInternal(table: string): boolean {
@@ -14,13 +17,16 @@ export class Hidden {
   readonly #columns = new Map<string, Set<string>>();
   /** Left out by `only`. Unlike what is hidden, these can be read through a view that `only` names. */
   readonly #unlisted = new Set<string>();
+  /** Each trusted view, with the tables, views and CTEs below it. */
+  readonly #trusted = new Map<string, Set<string>>();
   readonly any: boolean;
   readonly hasOnly: boolean;
 
-  constructor(private readonly schema: Schema, { hide, only }: Access) {
+  constructor(private readonly schema: Schema, { hide, only, trusted = [] }: Access) {
     this.hasOnly = only !== undefined;
     this.any = hide.length > 0 || this.hasOnly;
     for (const name of hide) this.#add(name);
+    for (const name of trusted) this.#trust(name);
     for (let grew = hide.length > 0; grew;) {
       const derived = schema.tables.filter((table) => !this.hasTable(table.name) && this.#isDerived(table));
       for (const { name } of derived) this.#tables.add(fold(name));
@@ -58,6 +64,23 @@ export class Hidden {
     if (isInternal(name) || this.#tables.has(name) || this.#columns.get(name)?.has(fold(column ?? ""))) return true;
     if (!this.#unlisted.has(name)) return false;
     return !names || this.unlistedAmong(names).some((other) => other.kind !== "table" || fold(other.name) === name);
+  }
+
+  /**
+   * Whether a read that SQLite reports comes from within a trusted view. SQLite names only the innermost view or CTE,
+   * which is the owner's if it is the trusted view itself, or lies below one and is not among the agent's own `names`.
+   */
+  isTrustedRead({ action, subject, detail, via }: Operation, names: Set<string>): boolean {
+    const isRead = action === constants.SQLITE_READ;
+    if (this.#trusted.size === 0 || (isRead && isInternal(subject))) return false;
+    const isOpen = (view: string): boolean => !this.forbidsReading(view, null, names);
+    const isBelow = (name: string): boolean =>
+      !names.has(name) && [...this.#trusted].some(([view, below]) => below.has(name) && isOpen(view));
+    // A table from which no column is taken is reported after its view has been merged into the query.
+    if (isRead && !detail && isBelow(fold(subject))) return true;
+    if (via === null) return false;
+    if (this.#trusted.has(fold(via))) return isOpen(via);
+    return isBelow(fold(via)) && (!this.schema.find(via) || this.hasTable(via));
   }
 
   /** Whether these names include a hidden column together with its table. */
@@ -115,8 +138,28 @@ export class Hidden {
     }
   }
 
+  #trust(name: string): void {
+    const known = this.schema.definitions.filter(({ type }) => type === "view" || type === "trigger");
+    const found = known.filter((other) => fold(other.name) === fold(name));
+    if (found.length === 0) throw unknownInConfig("trusted", name, known.map(({ name }) => name));
+    const view = found.find(({ type }) => type === "view");
+    if (!view) return;
+    const below = new Set<string>();
+    const definitions = new Set([view.sql]);
+    for (const sql of definitions) {
+      const words = wordsOf(sql).map(unquote);
+      for (const [at, word] of words.entries()) {
+        const table = this.schema.find(word);
+        if (table || startsCte(words, at)) below.add(word);
+        if (table?.kind === "view") definitions.add(table.sql);
+      }
+    }
+    this.#trusted.set(fold(name), below);
+  }
+
   #isDerived(table: Table): boolean {
     const { name, kind, sql, owner } = table;
+    if (this.#trusted.has(fold(name))) return false;
     if (kind === "shadow" || kind === "table") return owner !== undefined && this.hasTable(owner.name);
     const names = [...namesIn(sql)];
     // FTS4 can take its columns from its content table without naming them.

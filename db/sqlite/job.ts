@@ -7,7 +7,7 @@ export type ChangeJob = (Statements | { manifest: string; batch?: Reversal["batc
 export type Job =
   & { access: Access; /** Whether the changed rows are wanted. */ keep?: boolean }
   & (
-    | { op: "list"; offset: number }
+    | { op: "list"; offset: number; search?: string }
     | { op: "describe"; table: string }
     | { op: "query"; query: Query }
     | { op: "insert"; insertion: Insertion }

@@ -1,5 +1,5 @@
 import type { Limits, Listing, TableCount } from "../database.ts";
-import { COUNT_MILLISECONDS, COUNT_STEPS, pageOfTables } from "../reply.ts";
+import { COUNT_MILLISECONDS, COUNT_STEPS, pageOfTables, searchTables } from "../reply.ts";
 import { isFileFault } from "./errors.ts";
 import type { Table } from "./schema.ts";
 import { quoteName } from "./sql_text.ts";
@@ -21,14 +21,35 @@ function count(visible: VisibleSchema, table: Table, cap: number): Count {
   }
 }
 
-export function listTables(visible: VisibleSchema, offset: number, limits: Limits): Listing {
-  const { page, ...paging } = pageOfTables(visible.tables, offset, limits);
+function columnsOf(visible: VisibleSchema, table: Table): string[] {
+  try {
+    return visible.columns(table).map(({ name }) => name);
+  } catch (error) {
+    // A broken view, or a table whose module is not loaded, can still be found by its name.
+    if (isFileFault(error)) throw error;
+    return [];
+  }
+}
+
+export function listTables(
+  visible: VisibleSchema,
+  offset: number,
+  search: string | undefined,
+  limits: Limits,
+): Listing {
+  const found = search
+    ? searchTables(visible.tables, search, (table) => columnsOf(visible, table))
+    : visible.tables.map((table) => ({ table }));
+  const { page, ...paging } = pageOfTables(found, offset, limits);
   const counts: Count[] = [];
   const deadline = performance.now() + COUNT_MILLISECONDS;
   for (const cap of COUNT_STEPS) {
-    for (const [i, table] of page.entries()) {
+    for (const [i, { table }] of page.entries()) {
       if (!counts[i] || (counts[i].at_least && performance.now() < deadline)) counts[i] = count(visible, table, cap);
     }
   }
-  return { tables: page.map(({ name, kind }, i) => ({ name, kind, ...counts[i]! })), ...paging };
+  return {
+    tables: page.map(({ table: { name, kind }, ...more }, i) => ({ name, kind, ...counts[i]!, ...more })),
+    ...paging,
+  };
 }

@@ -3,8 +3,9 @@ import { constants } from "node:sqlite";
 import type { Judge } from "./connection.ts";
 import { isInternal } from "./hidden.ts";
 import { Rejection } from "../rejection.ts";
+import { checkTrustedNames } from "../trusted.ts";
 import type { Table } from "./schema.ts";
-import { type AgentSql, fold } from "./sql_text.ts";
+import { type AgentSql, fold, unquote } from "./sql_text.ts";
 import type { VisibleSchema } from "./visible_schema.ts";
 
 /** Pragmas whose argument names what to look at, and ones that only report as long as they are given none. */
@@ -43,8 +44,12 @@ export function readJudge(visible: VisibleSchema, sql: AgentSql, onlyTable?: Tab
     throw new Rejection("not_permitted", `${unreported.toUpperCase()} ${advice}`);
   }
 
-  return ({ action, subject, detail, via }) => {
-    if (via !== null && hidden.forbidsReading(via, null, sql.names)) return OUT_OF_REACH;
+  checkTrustedNames(sql.words.map((word) => /^[().]$/.test(unquote(word)) ? word : unquote(word)), visible.access);
+
+  return (operation) => {
+    const { action, subject, detail, via } = operation;
+    const isTrusted = hidden.isTrustedRead(operation, sql.names);
+    if (via !== null && !isTrusted && hidden.forbidsReading(via, null, sql.names)) return OUT_OF_REACH;
     switch (action) {
       case constants.SQLITE_SELECT:
       case constants.SQLITE_RECURSIVE:
@@ -55,7 +60,7 @@ export function readJudge(visible: VisibleSchema, sql: AgentSql, onlyTable?: Tab
         return judgePragma(subject, detail) ?? (narrowed && !NEEDED_BY_FTS.test(subject) ? OUT_OF_REACH : undefined);
       case constants.SQLITE_READ:
         if (!narrowed) return undefined;
-        if (hidden.forbidsReading(subject, detail, sql.names)) return OUT_OF_REACH;
+        if (!isTrusted && hidden.forbidsReading(subject, detail, sql.names)) return OUT_OF_REACH;
         return onlyTable && fold(subject) !== fold(onlyTable.name) && (schema.find(subject) || isInternal(subject))
           ? OWN_TABLE_ONLY
           : undefined;

@@ -84,7 +84,7 @@ export class Session implements Disposable {
   }
 
   #perform(job: Job, visible: VisibleSchema, identity: string, hooks: JobHooks): unknown {
-    if (job.op === "list") return listTables(visible, job.offset, this.setup);
+    if (job.op === "list") return listTables(visible, job.offset, job.search, this.setup);
     if (job.op === "describe") return describeTable(visible, job.table, this.setup);
     if (job.op === "query") return runQuery(visible, job.query, this.setup);
     if (job.op === "keys") return nextKeys(visible, job.range);

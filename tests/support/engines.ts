@@ -1,6 +1,6 @@
 // The databases that tests run on. Each gives a world its `database` setting, and plays the owner's own application.
 import { DatabaseSync } from "node:sqlite";
-import { Postgres } from "./postgres.ts";
+import { LooselyPooled, Pooled, Postgres } from "./postgres.ts";
 
 export class Sqlite {
   static engine = "SQLite";
@@ -59,4 +59,4 @@ export class Sqlite {
   }
 }
 
-export const ENGINES = [Sqlite, Postgres];
+export const ENGINES = [Sqlite, Postgres, Pooled, LooselyPooled];

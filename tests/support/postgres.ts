@@ -1,147 +1,30 @@
-/** A throwaway PostgreSQL cluster on loopback: at most one for a test file, with a fresh database and role for a test. */
-import { existsSync, readdirSync } from "node:fs";
-import { join } from "node:path";
+/** A fresh PostgreSQL database and role for a test, reached directly or through a pooler. */
 import pg from "pg";
-
-const DEBIAN = "/usr/lib/postgresql";
-const NOBODY = 65534;
-
-function findBinaries() {
-  const versions = existsSync(DEBIAN) ? readdirSync(DEBIAN).sort((a, b) => Number(b) - Number(a)) : [];
-  const folders = [...(Deno.env.get("PATH") ?? "").split(":"), ...versions.map((name) => join(DEBIAN, name, "bin"))];
-  return folders.find((folder) => ["initdb", "pg_ctl", "psql"].every((name) => existsSync(join(folder, name))));
-}
-
-const binaries = findBinaries();
+import { binaries, Cluster, pgbouncer } from "./cluster.ts";
 
 /** Why the PostgreSQL tests are skipped, if they are. */
 export const noPostgres = binaries || Deno.env.get("REQUIRE_POSTGRES")
   ? undefined
   : "PostgreSQL's initdb is not on PATH or under /usr/lib/postgresql";
 
+export const noPooler = noPostgres ??
+  (pgbouncer || Deno.env.get("REQUIRE_POSTGRES") ? undefined : "pgbouncer is not on PATH or in /usr/sbin");
+
 export function postgresTest(name, fn, skip = noPostgres) {
   Deno.test({ name: skip ? `${name} (skipped: ${skip})` : name, ignore: !!skip, fn });
 }
 
-class Cluster {
-  // PostgreSQL refuses to run as root.
-  #user = Deno.uid() === 0 ? { uid: NOBODY, gid: NOBODY } : {};
-  dir = Deno.makeTempDirSync({ prefix: "demo-database-postgres-" });
-  data = join(this.dir, "data");
-  password = crypto.randomUUID();
-  port;
-
-  constructor() {
-    this.give(this.dir);
-    const passwordFile = this.write("password", this.password);
-    this.run(
-      "initdb",
-      "-D",
-      this.data,
-      "-U",
-      "admin",
-      "--pwfile",
-      passwordFile,
-      "-A",
-      "scram-sha-256",
-      "-E",
-      "UTF8",
-      "--locale=C",
-      "--no-sync",
-    );
-    const settings = [
-      "listen_addresses = '127.0.0.1'",
-      "unix_socket_directories = ''",
-      "fsync = off",
-      "autovacuum = off",
-      "timezone = 'UTC'",
-      "shared_buffers = 64MB",
-    ];
-    Deno.writeTextFileSync(join(this.data, "postgresql.conf"), `${settings.join("\n")}\n`, { append: true });
-    globalThis.addEventListener("unload", () => this.destroy());
-    // Another test file can take the port between the look and the start.
-    for (let attempt = 1;; attempt++) {
-      const listener = Deno.listen({ hostname: "127.0.0.1", port: 0 });
-      this.port = listener.addr.port;
-      listener.close();
-      try {
-        this.start();
-        break;
-      } catch (error) {
-        if (attempt === 3) throw error;
-      }
-    }
-  }
-
-  give(path) {
-    if (this.#user.uid) Deno.chownSync(path, NOBODY, NOBODY);
-  }
-
-  /** A file that only the server can read. */
-  write(name, text) {
-    const path = join(this.dir, name);
-    Deno.writeTextFileSync(path, text, { mode: 0o600 });
-    this.give(path);
-    return path;
-  }
-
-  run(program, ...args) {
-    const options = {
-      args,
-      cwd: this.dir,
-      clearEnv: true,
-      env: { PGPASSWORD: this.password, PGCLIENTENCODING: "UTF8" },
-      ...this.#user,
-    };
-    const { success, stdout, stderr } = new Deno.Command(join(binaries, program), options).outputSync();
-    if (!success) throw new Error(`${program} failed: ${new TextDecoder().decode(stderr)}`);
-    return new TextDecoder().decode(stdout);
-  }
-
-  start() {
-    this.run("pg_ctl", "start", "-w", "-D", this.data, "-l", join(this.dir, "log"), "-o", `-p ${this.port}`);
-  }
-
-  stop(mode = "fast") {
-    this.run("pg_ctl", "stop", "-w", "-D", this.data, "-m", mode);
-  }
-
-  destroy() {
-    if (existsSync(join(this.data, "postmaster.pid"))) this.stop("immediate");
-    if (existsSync(this.dir)) Deno.removeSync(this.dir, { recursive: true });
-  }
-
-  urlOf(user, password, database) {
-    return `postgres://${user}${password ? `:${encodeURIComponent(password)}` : ""}@127.0.0.1:${this.port}/${database}`;
-  }
-
-  /** Runs a script as the administrator, as a person would. */
-  psql(database, script) {
-    const file = this.write("script.sql", script);
-    return this.run("psql", "-XqAt", "-v", "ON_ERROR_STOP=1", "-f", file, this.urlOf("admin", "", database));
-  }
-
-  /** A session of the administrator. Values come as text, but for booleans and small numbers. */
-  async connect(database) {
-    const parsers = { 16: (text) => text === "t", 20: Number, 21: Number, 23: Number, 700: Number, 701: Number };
-    const types = { getTypeParser: (type) => parsers[type] ?? String };
-    const client = new pg.Client({ connectionString: this.urlOf("admin", this.password, database), types });
-    client.on("error", () => {});
-    await client.connect();
-    return {
-      /** The rows of the last statement, as arrays. */
-      sql: async (text, ...values) => [await client.query({ text, values, rowMode: "array" })].flat().at(-1).rows,
-      [Symbol.asyncDispose]: () => client.end(),
-    };
-  }
-}
-
 let started;
-let databases = 0;
+let ownSettings;
+
+/** A file that restarts or reconfigures the server, or makes roles with fixed names, calls this before its tests. */
+export function useOwnCluster(...settings) {
+  ownSettings = settings;
+}
 
 export function cluster() {
   if (!binaries) throw new Error("REQUIRE_POSTGRES is set, but PostgreSQL's initdb was not found.");
-  return started ??= new Cluster();
+  return started ??= ownSettings ? Cluster.own(ownSettings) : Cluster.shared();
 }
 
 /**
@@ -150,7 +33,8 @@ export function cluster() {
  */
 export async function freshDatabase(schema = "", { owner = true, password = crypto.randomUUID() } = {}) {
   const server = cluster();
-  const [name, role] = [`shop${++databases}`, `gate${databases}`];
+  const id = crypto.randomUUID().slice(0, 8);
+  const [name, role] = [`shop_${id}`, `gate_${id}`];
   {
     await using admin = await server.connect("postgres");
     await admin.sql(`CREATE ROLE ${role} LOGIN PASSWORD ${pg.escapeLiteral(password)}`);
@@ -190,7 +74,13 @@ export async function freshDatabase(schema = "", { owner = true, password = cryp
     schema: () =>
       server.run("pg_dump", "--schema-only", server.urlOf("admin", "", name)).split("\n")
         .filter((line) => line && !/^(--|\\)/.test(line)).map((line) => line.replace(/,$/, "")).sort(),
-    [Symbol.asyncDispose]: () => admin[Symbol.asyncDispose](),
+    async [Symbol.asyncDispose]() {
+      await admin[Symbol.asyncDispose]();
+      if (ownSettings) return;
+      // This also ends a pooler's connections to it.
+      await using other = await server.connect("postgres");
+      await other.sql(`DROP DATABASE ${name} WITH (FORCE)`);
+    },
   };
 }
 
@@ -214,15 +104,19 @@ export class Postgres {
     INSERT INTO o VALUES (10,1,'kettle'),(11,1,'lamp'),(12,2,'mug');
     CREATE TABLE secret(token text); INSERT INTO secret VALUES ('s1');`;
 
-  static async create(world, { base = Postgres.SHOP, sql = "", settings: { hide = [], only } = {} }) {
+  static async create(world, { base = Postgres.SHOP, sql = "", settings: { hide = [], only, trusted } = {} }) {
     const owner = hide.length === 0 && !only;
-    const engine = new Postgres();
+    const engine = new this();
     engine.db = world.use(await freshDatabase(base + sql, { owner }));
     engine.exec = owner ? engine.db.asRole : engine.db.sql;
-    engine.database = engine.db.url;
+    engine.database = await this.urlOf(engine.db);
     engine.settings = { database: engine.database };
-    if (!owner) await grantAsPrinted(engine.db, { scopes: ["db:read", "db:write", "db:delete"], hide, only });
+    if (!owner) await grantAsPrinted(engine.db, { scopes: ["db:read", "db:write", "db:delete"], hide, only, trusted });
     return engine;
+  }
+
+  static urlOf(db) {
+    return db.url;
   }
 
   async column(sql) {
@@ -231,6 +125,28 @@ export class Postgres {
 
   async dump() {
     return { schema: (await this.column(DEFINITIONS)).sort(), rows: await this.db.dump() };
+  }
+}
+
+/** PgBouncer as it comes, which refuses a client that sends startup options. */
+export class Pooled extends Postgres {
+  static engine = "PostgreSQL through PgBouncer";
+  static skip = noPooler;
+
+  static urlOf({ role, password, name }) {
+    return cluster().urlOf(role, password, name, cluster().pooler("strict"));
+  }
+}
+
+/** A pooler that drops startup options in silence, before a server whose defaults round and garble values. */
+export class LooselyPooled extends Pooled {
+  static engine = "PostgreSQL through a pooler that drops options";
+
+  static async urlOf({ role, password, name, sql }) {
+    const defaults = ["extra_float_digits = 0", "bytea_output = escape", "IntervalStyle = sql_standard"];
+    await sql(defaults.map((setting) => `ALTER ROLE $role SET ${setting};`).join(""));
+    const port = cluster().pooler("loose", ["ignore_startup_parameters = options, extra_float_digits"]);
+    return cluster().urlOf(role, password, name, port);
   }
 }
 

@@ -81,7 +81,7 @@ export class World extends AsyncDisposableStack {
     const source = onlySource(config);
     const warn = (line) => this.log += line;
     const supervisor = this.use(new SupervisorClient(PROGRAM, childEnvironment()));
-    const { database } = this.use(await openSource(config, source, { supervisor }));
+    const { database } = this.use(await openSource(config, source, { supervisor, warn }));
     const store = this.use(new Store(config.stateDir));
     const pages = this.use(loopbackPages(config, store, warn));
     const { gate } = this.use(await assemble({ config, source, database, store, pages, warn }));

@@ -5,6 +5,7 @@ import { parseArgs } from "node:util";
 import type { Config, Overrides } from "../../config.ts";
 import { didYouMean } from "../../db/nearest.ts";
 import { type Program, readVariable } from "../../db/runtime/program.ts";
+import { whyNoPath, withoutPasswords } from "../config/database.ts";
 import { NAME, VERSION } from "../mcp/identity.ts";
 import type { Invocation } from "./invocation.ts";
 import { NeedsPermission, WITHOUT_LOADER } from "../server/launch.ts";
@@ -71,7 +72,7 @@ async function dispatch(program: Program, words: string[], load: (from: Override
   const overrides = {
     folder: flags.dir ? locate(flags.dir) : Deno.cwd(),
     file: file && locate(file),
-    database: database && (database.includes("://") ? database : locate(database)),
+    database: database && (whyNoPath(database) ? database : locate(database)),
     source: flags.source,
     password: readVariable("PGPASSWORD"),
     apiKey: variable("AGENTADMIT_API_KEY"),
@@ -102,7 +103,7 @@ export async function runCommand(
     if (error instanceof Deno.errors.BrokenPipe) return 0;
     const mayRun = Deno.permissions.querySync({ name: "run", command: program.executable }).state === "granted";
     if (error instanceof NeedsPermission && mayRun && program.entry) return await relaunch(program, error.args);
-    warn(...(error as Error).message.split("\n"));
+    warn(...withoutPasswords((error as Error).message).split("\n"));
     return 1;
   }
 }

@@ -5,7 +5,8 @@ import { Store } from "../../auth/store/store.ts";
 import { counted } from "../../auth/text.ts";
 import type { Config } from "../../config.ts";
 import { examine, isPostgresUrl, nameOfUrl } from "../../db/open.ts";
-import { servicePages, userOf } from "../server/assemble.ts";
+import { withoutPasswords } from "../config/database.ts";
+import { accessOf, locationOf, servicePages, userOf } from "../server/assemble.ts";
 import { checkService } from "./check_service.ts";
 import { hasService } from "../server/endpoint.ts";
 import type { Invocation } from "./invocation.ts";
@@ -54,7 +55,7 @@ export async function run(invocation: Invocation): Promise<void> {
       print(`ok    ${name.padEnd(10)} ${await examine()}`);
     } catch (error) {
       failures++;
-      print(...`FAIL  ${name.padEnd(10)} ${(error as Error).message}`.split("\n"));
+      print(...`FAIL  ${name.padEnd(10)} ${withoutPasswords((error as Error).message)}`.split("\n"));
     }
   };
   let config: Config | undefined;
@@ -70,13 +71,15 @@ export async function run(invocation: Invocation): Promise<void> {
   });
   if (config) {
     for (const source of config.sources) {
+      let warnings: string[] = [];
       await check("database", async () => {
         const { name, database } = source;
         const overrides = { ...invocation.overrides, source: name || undefined };
         permissions = await trialStart({ ...invocation, overrides }, { ...config!, sources: [source] });
-        await examine(database);
+        warnings = await examine(locationOf(config!, source), accessOf(source));
         return `${name && `${name}: `}${isPostgresUrl(database) ? nameOfUrl(database) : database}`;
       });
+      for (const warning of warnings) print(...`WARN  ${"database".padEnd(10)} ${warning}`.split("\n"));
     }
     await check("state", () => checkState(config!));
     await check("authority", () => checkAuthority(config!));

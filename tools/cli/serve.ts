@@ -26,14 +26,16 @@ export async function run(invocation: Invocation): Promise<void> {
   demand(program, needs, words);
   const probes = flags.permissions ? probesFor(program, config, stateFile(config.stateDir), needs) : {};
   if (isPostgresUrl(source.database)) await supervisor[Symbol.asyncDispose]();
-  const opening = parts.openSource(config, source, { supervisor, probes });
+  const opening = parts.openSource(config, source, { supervisor, probes, warn: flags.permissions ? () => {} : warn });
   // A mistyped database must leave no state folder behind. A worker needs nothing more from this process to start.
   if (!existsSync(stateFile(config.stateDir)) || source.isDemo || isPostgresUrl(source.database)) await opening;
   else opening.catch(() => {});
   using store = new Store(config.stateDir);
-  confine(needs.net);
+  confine(needs.net, { config, needs });
   const { serveStdio } = await import("../mcp/stdio.ts");
   await using opened = await opening;
+  // A server waits for its database. A trial start is there to say whether it works now.
+  if (flags.permissions && opened.outage) throw new Error(opened.outage);
   if (flags.permissions) return print(JSON.stringify({ gate: held(probes), ...opened.held }));
 
   await using site = parts.loopbackPages(config, store, warn);

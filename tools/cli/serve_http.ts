@@ -44,7 +44,7 @@ export async function run(invocation: Invocation): Promise<void> {
     ? []
     : listen(endpoint, async (request, info) => (await ready.promise).answer(request, info));
   if (outbound.length === 0) keepOnly();
-  else confine(outbound);
+  else confine(outbound, { config, needs });
   // A bound port needs no permission. But giving one up also gives up a wider one that covers it, which may be needed.
   for (const host of hosts.filter((host) => !outbound.some((kept) => kept.startsWith(`${host}:`)))) {
     Deno.permissions.revokeSync({ name: "net", host: `${host}:${port}` });

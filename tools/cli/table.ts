@@ -83,6 +83,14 @@ export const COMMANDS: Record<string, Command> = {
     flags: { http: "Check the running service too, which is the default if the settings have `http`" },
     load: () => import("./doctor.ts"),
   },
+  "role": {
+    about: "Print the SQL for the PostgreSQL role that this config needs, or run it",
+    flags: {
+      "admin URL": "An administrator's URL. Default: the one in the settings",
+      apply: "Run the SQL, and give a new role a password",
+    },
+    load: () => import("./role.ts"),
+  },
   "seed": { about: "Create the demo database, unless the file exists", load: () => import("./seed.ts") },
   "register-scopes": {
     about: "Tell the hosted AgentAdmit service about this server's scopes",

@@ -25,10 +25,15 @@ const section = <T extends z.ZodType>(schema: T, empty: unknown): z.ZodType<z.ou
 const names = (example: string): z.ZodArray<typeof text> => z.array(text, `must be a list, such as [${example}]`);
 export const PERSON = /^[\p{L}\p{N}][\p{L}\p{N}._@-]{0,59}$/u;
 
-/** What a source can say. All but `database` and `password_file` is taken from the top level if it does not. */
+/** What a source can say. What is not about one database and its login is taken from the top level if it does not. */
 const SOURCE = z.strictObject({
   database: path.optional(),
   password_file: path.optional(),
+  same_as: text.optional(),
+  owner_role: text.refine((name) => new TextEncoder().encode(name).length < 64, "is too long for a role's name")
+    .optional(),
+  statistics: z.boolean("must be true or false").optional(),
+  trusted: section(names("masked_users").optional(), undefined),
   only: names("customers, orders").min(1, "is empty, which would leave nothing to serve").optional(),
   hide: section(names("secret, users.email"), []),
   // The vendor's SDKs describe each scope with an object under the same key, which sets no ceiling.
@@ -91,6 +96,7 @@ export const SETTINGS = z.strictObject({
 });
 
 export type Settings = z.output<typeof SETTINGS>;
+export type SourceSettings = z.output<typeof SOURCE>;
 
 function explain(issue: z.core.$ZodIssue): string {
   const where = issue.path.join(".");

@@ -9,42 +9,43 @@ import { STATE_APPLICATION_ID } from "../../auth/store/state.ts";
 import type { Store } from "../../auth/store/store.ts";
 import { Site } from "../../auth/web/site.ts";
 import type { Config, Source } from "../../config.ts";
-import type { Database } from "../../db/database.ts";
+import type { Access, Database } from "../../db/database.ts";
 import { type Location, openDatabase, type Opened, type OpenOptions, seedDatabase } from "../../db/open.ts";
+import { warn as warnOwner } from "../cli/terminal.ts";
 
 const SWEEP_EVERY_MS = 10 * 60_000;
 
 type Warn = (message: string) => void;
 
-export function locationOf(config: Config, { database, passwordFile }: Source): Location {
-  try {
-    return {
-      database,
-      password: passwordFile ? Deno.readTextFileSync(passwordFile).replace(/^\uFEFF|[\r\n]+$/g, "") : config.password,
-    };
-  } catch (error) {
-    throw new Error(`Cannot read password_file: ${(error as Error).message}.`);
-  }
+export function locationOf({ password }: Config, { database, passwordFile }: Source): Location {
+  return { database, password, passwordFile };
 }
 
-/** Rejects with a message for the owner. It has read every file that it needs once it resolves. */
+/** All that any call of this source may see and do. */
+export function accessOf({ scopes, only, hide, trusted, statistics, ownerRole }: Source): Access {
+  return { scopes, only, hide, trusted, statistics, ownerRole };
+}
+
+/** Rejects with a message for the owner. Once it resolves, it needs no file but `password_file` and a socket. */
 export async function openSource(
   config: Config,
   source: Source,
-  how: Pick<OpenOptions, "supervisor" | "probes"> = {},
+  { warn = warnOwner, ...how }: Pick<OpenOptions, "supervisor" | "probes"> & { warn?: Warn } = {},
 ): Promise<Opened> {
   const location = locationOf(config, source);
   if (source.isDemo) await seedDatabase(location);
   const { query_seconds: seconds, max_rows: maxRows, max_bytes: maxBytes } = config.limits;
-  const { scopes, only, hide } = source;
   const limits = { seconds, maxRows, maxBytes };
-  return await openDatabase({
+  const opened = await openDatabase({
     ...location,
     limits,
-    access: { scopes, only, hide },
+    access: accessOf(source),
+    sameAs: source.sameAs,
     forbiddenApplicationId: STATE_APPLICATION_ID,
     ...how,
   });
+  if (opened.outage) warn(`${opened.outage} Its calls are refused until it answers.`);
+  return opened;
 }
 
 export function userOf(config: Config, store: Store): string {
@@ -83,7 +84,7 @@ export async function assemble(
     warn: Warn;
   },
 ): Promise<{ gate: Gate } & AsyncDisposable> {
-  const { name, scopes, approvers, approvals, only, hide } = source;
+  const { name, scopes, approvers, approvals } = source;
   const subject = {
     user: userOf(config, store),
     database: database.name,
@@ -103,8 +104,7 @@ export async function assemble(
     authority,
     store,
     subject,
-    only,
-    hide,
+    ...accessOf(source),
     undo,
     maxBytes,
     confirmWaitSeconds,

@@ -29,7 +29,9 @@ function openFor(config: Config, copy: Copy, supervisor: SupervisorClient): Prom
   const file = { name: "", database: copy.database, isDemo: false, hide: [], scopes: SCOPE_NAMES, approvals: 1 };
   const source = !isPostgresUrl(copy.database)
     ? file
-    : config.sources.find(({ database }) => isPostgresUrl(database) && nameOfUrl(database) === copy.database);
+    : config.sources.find(({ database, sameAs }) =>
+      isPostgresUrl(database) && (sameAs ?? nameOfUrl(database)) === copy.database
+    );
   if (!source) {
     throw new Error(
       `${config.file} has no source for ${copy.database}. Name its config with --config, or its URL with --db.`,

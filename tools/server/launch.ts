@@ -3,10 +3,11 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { DEFAULT_API_URL, LOOPBACK_HOSTS } from "../../auth/hosted/url.ts";
 import type { Config, Overrides } from "../../config.ts";
-import { filesOfUrl, hostOfUrl, isPostgresUrl } from "../../db/open.ts";
+import { filesOfUrl, hostOfUrl, isPostgresUrl, socketOfUrl, withoutPassword } from "../../db/open.ts";
 import { grantable, PASSED_ON, type Program } from "../../db/runtime/program.ts";
 import { keepOnly } from "../../db/runtime/sandbox.ts";
 import type { Invocation } from "../cli/invocation.ts";
+import { withoutPasswords } from "../config/database.ts";
 
 const VARIABLES = [
   "AGENTADMIT_CONFIG",
@@ -43,19 +44,40 @@ export function hostsOf({ account, notify, sources }: Config): string[] {
   ];
 }
 
+/** The files that each new connection to PostgreSQL opens: its socket, and a password that may have changed. */
+function lastingFilesOf({ sources }: Config): { read: string[]; write: string[] } {
+  const servers = sources.filter(({ database }) => isPostgresUrl(database));
+  const sockets = servers.flatMap(({ database }) => socketOfUrl(database) ?? []);
+  return { read: [...sockets, ...servers.flatMap(({ passwordFile }) => passwordFile ?? [])], write: sockets };
+}
+
 /** A SQLite file is not among these: the supervisor grants that one file to its workers. */
 export function needsOf(config: Config): Needs & { read: string[]; write: string[] } {
   const { sources } = config;
-  const write = [config.stateDir, ...sources.filter(({ isDemo }) => isDemo).map(({ database }) => database)];
-  const secrets = sources.flatMap(({ database, passwordFile }) =>
-    [...isPostgresUrl(database) ? filesOfUrl(database) : [], passwordFile ?? []].flat()
-  );
-  return { read: [config.file, ...write, ...secrets], write, net: hostsOf(config) };
+  const own = [config.stateDir, ...sources.filter(({ isDemo }) => isDemo).map(({ database }) => database)];
+  const certificates = sources.flatMap(({ database }) => isPostgresUrl(database) ? filesOfUrl(database) : []);
+  const { read, write } = lastingFilesOf(config);
+  return { read: [config.file, ...own, ...certificates, ...read], write: [...own, ...write], net: hostsOf(config) };
 }
 
-/** Gives up every permission but these hosts. */
-export function confine(needed: string[]): void {
-  keepOnly("net");
+/** Giving up a path also gives up each folder that covers it. Deno cannot narrow a permission for every path. */
+function keepPaths(name: "read" | "write", kept: string[], others: string[]): void {
+  // Asking for what is granted already makes it a grant of its own, which outlasts the folder's.
+  for (const path of kept) Deno.permissions.requestSync({ name, path });
+  for (const path of [...others.filter((path) => !kept.includes(path)), ...kept.map(dirname)]) {
+    Deno.permissions.revokeSync({ name, path });
+  }
+}
+
+/** Gives up every permission but these hosts and, of the paths in `files`, those that connections need. */
+export function confine(
+  needed: string[],
+  files?: { config: Config; needs: { read: string[]; write: string[] } },
+): void {
+  const lasting = files ? lastingFilesOf(files.config) : { read: [], write: [] };
+  const kinds = (["read", "write"] as const).filter((name) => lasting[name].length > 0);
+  keepOnly("net", ...kinds);
+  for (const name of kinds) keepPaths(name, lasting[name], files!.needs[name]);
   for (const host of USUAL_HOSTS) {
     if (!needed.some((kept) => kept === host || kept.startsWith(`${host}:`))) {
       Deno.permissions.revokeSync({ name: "net", host });
@@ -107,9 +129,7 @@ export function launchArguments(program: Program, needs: Needs, words: string[])
 /** Means the same from any folder. */
 export function serveWords({ folder, file, database, source }: Overrides): string[] {
   // Anyone on the machine can read a command line.
-  const shown = database && isPostgresUrl(database)
-    ? Object.assign(new URL(database), { password: "" }).href
-    : database;
+  const shown = database && isPostgresUrl(database) ? withoutPassword(database) : database;
   return [
     "serve",
     ...file ? ["--config", file] : ["--dir", folder],
@@ -144,9 +164,9 @@ export const WITHOUT_LOADER = {
 };
 
 /** The config, for an owner's command that talks to whatever hosts it names. */
-export async function connectedConfig({ program, words, config }: Invocation): Promise<Config> {
+export async function connectedConfig({ program, words, config }: Invocation, more: string[] = []): Promise<Config> {
   const settings = await config();
-  const hosts = [...hostsOf(settings), ...settings.http.url ? [hostOf(settings.http.url)] : []];
+  const hosts = [...hostsOf(settings), ...more, ...settings.http.url ? [hostOf(settings.http.url)] : []];
   demand(program, { read: true, write: true, net: [...new Set([...hosts, "127.0.0.1", "[::1]"])] }, words);
   return settings;
 }
@@ -160,7 +180,7 @@ export function demand(program: Program, needs: Needs, words: string[]): void {
   const [missing] = [...paths("read"), ...paths("write"), ...needs.net.filter((host) => lacks({ name: "net", host }))];
   if (missing === undefined) return;
   const args = launchArguments(program, needs, words);
-  const command = shellLine([program.executable, ...args]).replace(/(postgres(ql)?:\/\/[^:@\s]*):\S*@/, "$1@");
+  const command = shellLine([program.executable, ...args.map(withoutPasswords)]);
   throw new NeedsPermission(
     `${missing} is outside the permissions that this command was started with. Run this instead:\n${command}`,
     args,

@@ -43,6 +43,47 @@ test("the server keeps no permission but the database's port and its own pages",
   assert.deepEqual(held.filter((permission) => !/^net (127\.0\.0\.1|\[::1\])/.test(permission)), []);
 });
 
+test("through a socket, new connections use the password that is in the file now", { engine }, async (world) => {
+  const { db } = world.engine;
+  const [file, socket] = [`${world.folder}/password`, `${cluster().dir}/.s.PGSQL.${cluster().port}`];
+  Deno.writeTextFileSync(file, `\uFEFF${db.password}\r\n`);
+  const database = `postgresql://${db.role}@/${db.name}?host=${cluster().dir}&port=${cluster().port}`;
+  world.configure({ database, password_file: "password" });
+  assert.match(await world.output("doctor"), /ok +database +postgres:\/\/gate\w+@%2F/);
+  const [command, ...args] = await world.launch();
+  const { gate } = JSON.parse((await run(command, [...args, "--permissions"])).out);
+  assert.deepEqual(gate.filter((held) => !/^net (127\.0\.0\.1|\[::1\])/.test(held)), [`net unix:${socket}`]);
+
+  const agent = await world.grant(await world.spawn());
+  const afterReconnecting = async () => {
+    await db.sql("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE usename = '$role'");
+    return await agent.call("run_query", { sql: "SELECT inet_client_addr()" });
+  };
+  await db.sql("ALTER ROLE $role PASSWORD 'the next one'");
+  assert.equal((await afterReconnecting()).code, "database_unavailable");
+  Deno.writeTextFileSync(`${file}.new`, "the next one\n");
+  Deno.renameSync(`${file}.new`, file);
+  assert.deepEqual((await afterReconnecting()).value.rows, [[null]]);
+  Deno.removeSync(file);
+  assert.deepEqual((await afterReconnecting()).value.rows, [[null]]);
+});
+
+test("a database with a new host name keeps its grants and history once same_as says so", { engine }, async (world) => {
+  const { db } = world.engine;
+  const agent = await world.agent();
+  const moved = async (more) => {
+    world.configure({ database: db.url.replace("127.0.0.1", "localhost"), ...more });
+    return Object.assign(await world.connect(), { token: agent.token });
+  };
+  await world.unchanged(async () => {
+    const { undo_id } = await world.confirmed(agent, "delete_rows", { table: "o", where: "1" });
+    await (await moved()).refused("not_authorized", "list_changes", {}, /another database/);
+    const same = await moved({ same_as: db.url });
+    assert.equal((await same.ok("list_changes")).changes[0].undo_id, undo_id);
+    await world.confirmed(same, "undo", { undo_id });
+  });
+});
+
 test("doctor refuses a superuser with the SQL for a role, and takes PGPASSWORD", { engine }, async (world) => {
   world.configure({ database: cluster().urlOf("admin", "", world.engine.db.name), hide: ["secret"] });
   const { code, out, err } = await task(["doctor", "--config", world.configFile], {
@@ -53,36 +94,15 @@ test("doctor refuses a superuser with the SQL for a role, and takes PGPASSWORD",
   assert.doesNotMatch(out + err, new RegExp(`secret|${cluster().password}`));
 });
 
-test("the SQL of docs/postgres.md makes the role that it describes", { engine, base: "" }, async (world) => {
-  const { db } = world.engine;
-  await db.sql(`CREATE TABLE customers (id serial PRIMARY KEY, name text, email text, city text);
-    CREATE TABLE orders (id int PRIMARY KEY); INSERT INTO orders VALUES (1), (2); CREATE TABLE notes (id int PRIMARY KEY)`);
-  for (const [, sql] of Deno.readTextFileSync(`${ROOT}docs/postgres.md`).matchAll(/```sql\n([^]*?)```/g)) {
-    await db.sql(sql);
-  }
-  await db.sql("UPDATE orders SET tenant = 'gate' WHERE id = 2");
-  world.configure({ database: cluster().urlOf("gate", "choose one", db.name), hide: ["customers.email"] });
-  const agent = await world.agent(WITH_SCHEMA);
-  assert.deepEqual(await agent.rows("SELECT id FROM orders"), [[2]]);
-  await agent.refused("not_permitted", "run_query", { sql: "SELECT email FROM customers" });
-  assert.equal((await agent.ok("insert_row", { table: "customers", data: { name: "Ada" } })).id, 1);
-  await world.confirmed(agent, "apply_changes", {
-    statements: [{ sql: "ALTER TABLE notes ADD body text" }],
-    reason: "r",
-  });
-  const { summary, undo_id } = await world.confirmed(agent, "delete_rows", { table: "customers", where: "id = 1" });
-  assert.equal(undo_id, null, summary);
-});
-
 test("over HTTP each source is one tenant's role, and the console restores through it", { engine }, async (world) => {
   const { db } = world.engine;
-  await db.sql(`ALTER TABLE o ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON o USING (current_user = 'tenant' || uid);
-    CREATE ROLE tenant1 LOGIN PASSWORD 'first-secret'; CREATE ROLE tenant2 LOGIN PASSWORD 'second-secret';
-    GRANT SELECT, INSERT, UPDATE, DELETE ON o TO tenant1, tenant2`);
+  await db.sql(`ALTER TABLE o ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON o USING (current_user = '$role_' || uid);
+    CREATE ROLE $role_1 LOGIN PASSWORD 'first-secret'; CREATE ROLE $role_2 LOGIN PASSWORD 'second-secret';
+    GRANT SELECT, INSERT, UPDATE, DELETE ON o TO $role_1, $role_2`);
   const service = await Service.start(world, {
     sources: {
-      ada: { database: cluster().urlOf("tenant1", "first-secret", db.name) },
-      bo: { database: cluster().urlOf("tenant2", "second-secret", db.name), only: ["o"] },
+      ada: { database: cluster().urlOf(`${db.role}_1`, "first-secret", db.name) },
+      bo: { database: cluster().urlOf(`${db.role}_2`, "second-secret", db.name), only: ["o"] },
     },
   });
   const agentOf = async (source) => service.agent(await service.grant({ source }));

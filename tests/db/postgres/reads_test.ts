@@ -45,6 +45,34 @@ test("a read changes nothing, even as the owner of the tables and through a func
   assert.deepEqual([await e.dump(), e.schema(), await e.sql("SELECT is_called FROM s")], [rows, schema, [[false]]]);
 });
 
+test("a refused name in a string or a comment is only text, unless the server could read it as code", async () => {
+  await using e = await openEngine(SHOP);
+  const text = `SELECT 'see pg_stat_activity', $x$ set_config $x$, E'pg_notify\\n', 'u&"' -- lo_create`;
+  assert.deepEqual(await e.rows(text), [["see pg_stat_activity", " set_config ", "pg_notify\n", 'u&"']]);
+  await e.change("UPDATE u SET name = 'pg_notify' /* setval */ WHERE id = 1");
+  await e.asRole(
+    `CREATE FUNCTION run(sql text) RETURNS int LANGUAGE plpgsql AS $$ BEGIN EXECUTE sql; RETURN 1; END $$`,
+  );
+  const start = await e.dump();
+  for (
+    const expression of [
+      `E'a'\n'\\'' || pg_notify('a', 'b')::text || '' --'`,
+      `(ARRAY[1])[1:e'\\''::int]::text || pg_notify('a', 'b')::text --'`,
+      `run('SELECT pg_advisory_lock(1)')::text`,
+      `('SELECT pg_advisory_lock(1)'::text).run::text`,
+      `'--' || pg_notify('a', 'b')::text`,
+      `/* /* */ ' */ pg_notify('a', 'b')::text --'`,
+      `(SELECT 1 AS a$$)::text || pg_notify('a', 'b')::text || (SELECT 1 AS b$$)`,
+    ]
+  ) {
+    refused(await e.query(`SELECT ${expression}`), "not_permitted", /pg_(notify|advisory_lock)/);
+    refused(await e.rehearse(`UPDATE u SET name = ${expression}`), "not_permitted", /pg_(notify|advisory_lock)/);
+  }
+  const setting = "UPDATE pg_settings SET setting = '0' WHERE name = 'statement_timeout'";
+  refused(await e.rehearse([setting, "DELETE FROM o"]), "not_permitted", /pg_settings/);
+  assert.deepEqual(await e.dump(), start);
+});
+
 test("a call leaves no setting, lock or transaction for the next caller, whether it succeeds or fails", async () => {
   await using e = await openEngine(`${SHOP} CREATE FUNCTION litter() RETURNS int LANGUAGE plpgsql AS $$ BEGIN
     PERFORM set_config('TimeZone', 'Asia/Tokyo', false), pg_advisory_lock(7); RETURN 0; END $$`);

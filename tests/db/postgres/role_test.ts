@@ -10,6 +10,8 @@ const sqlIn = (message) => message.slice(message.indexOf("\n\n"));
 test("a role that can reach files, programs, other roles or replication settings is refused", async () => {
   await using db = await freshDatabase(SHOP + GRANT_ALL, { owner: false });
   await db.sql("CREATE ROLE $role_boss SUPERUSER");
+  await using database = await open(db.url);
+  const e = drive(database, { scopes: ALL, hide: [] });
   for (
     const [give, take, pattern] of [
       ["ALTER ROLE $role SUPERUSER", "ALTER ROLE $role NOSUPERUSER", /it is a superuser/],
@@ -20,6 +22,7 @@ test("a role that can reach files, programs, other roles or replication settings
       ["GRANT pg_read_server_files TO $role", "REVOKE pg_read_server_files FROM $role", /files/],
       ["GRANT pg_execute_server_program TO $role", "REVOKE pg_execute_server_program FROM $role", /programs/],
       ["ALTER ROLE $role SET track_counts = off", "ALTER ROLE $role RESET ALL", /track_counts/],
+      ["CREATE EXTENSION dblink", "DROP EXTENSION dblink", /dblink/],
       ["GRANT SET ON PARAMETER session_replication_role TO $role", undefined, /session_replication_role/],
       ["GRANT EXECUTE ON FUNCTION pg_read_file(text) TO $role", undefined, /pg_read_file/],
     ]
@@ -28,9 +31,43 @@ test("a role that can reach files, programs, other roles or replication settings
     const message = await complaint(db.url);
     assert.match(message, pattern);
     assert.ok(!message.includes(db.password));
+    // A server that is running already refuses too. A role's own settings take effect in its next session.
+    const endSessions = () =>
+      db.sql("SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE usename = '$role'");
+    if (give.includes("track_counts")) await endSessions();
+    const calls = [e.query("SELECT 1"), database.list(0, e.context()), e.insert("u", ["id"], [[4]])];
+    for (const answer of await Promise.all(calls)) refused(answer, "database_unavailable", /settings no longer fit/);
     await db.sql(take ?? sqlIn(message));
-    await (await open(db.url))[Symbol.asyncDispose]();
+    if (give.includes("track_counts")) await endSessions();
+    assert.deepEqual(await e.rows("SELECT count(*) FROM u"), [[3]]);
   }
+});
+
+test("a strong login is refused even if its session starts as a weak role", async () => {
+  await using db = await freshDatabase(SHOP);
+  const url = `${cluster().urlOf("admin", cluster().password, db.name)}?options=-c%20role%3D${db.role}`;
+  assert.match(await complaint(url), /admin, which may do too much: it is a superuser/);
+});
+
+test("pg_read_all_data reads the tables, and no password", async () => {
+  await using e = await openEngine(`${SHOP} CREATE EXTENSION tablefunc; ANALYZE u`, { owner: false });
+  assert.ok((await e.query("SELECT count(*) FROM pg_stats")).ok);
+  await e.sql("GRANT pg_read_all_data TO $role; ANALYZE pg_authid");
+  assert.deepEqual(await e.rows("SELECT count(*) FROM u, pg_roles WHERE rolname = current_user"), [[3]]);
+  for (
+    const from of [
+      "pg_authid",
+      'pg_catalog."pg_shadow"',
+      "pg_user_mapping",
+      "pg_user_mappings",
+      "information_schema.user_mapping_options",
+      "pg_subscription",
+      "pg_statistic",
+      "pg_stats",
+      "pg_toast.pg_toast_1418",
+      "crosstab('SELECT rolname, 1, rolpassword FROM pg_' || 'authid') AS t(a name, b text)",
+    ]
+  ) refused({ from, ...await e.query(`SELECT * FROM ${from}`) }, "not_permitted");
 });
 
 test("the SQL printed for a superuser makes a role that serves the source, and can do no more", async () => {
@@ -39,9 +76,10 @@ test("the SQL printed for a superuser makes a role that serves the source, and c
   });
   const server = cluster();
   const access = { scopes: ["db:read", "db:write"], only: ["u", "n"], hide: ["u.email"] };
-  server.psql(db.name, sqlIn(await complaint(server.urlOf("admin", server.password, db.name), access)));
-  await db.sql("ALTER ROLE demo_database_mcp PASSWORD 'pw'");
-  await using database = await open(server.urlOf("demo_database_mcp", "pw", db.name), access);
+  const role = `${db.role}_made`;
+  const printed = sqlIn(await complaint(server.urlOf("admin", server.password, db.name), access));
+  server.psql(db.name, `${printed.replaceAll("demo_database_mcp", role)}\nALTER ROLE ${role} PASSWORD 'pw'`);
+  await using database = await open(server.urlOf(role, "pw", db.name), access);
   const e = drive(database, access);
   assert.deepEqual(await e.rows("SELECT name FROM u WHERE id = 1"), [["Ada"]]);
   assert.deepEqual(value(await e.insert("u", ["id", "name"], [[4, "Di"]])).rows("u"), [{
@@ -49,7 +87,7 @@ test("the SQL printed for a superuser makes a role that serves the source, and c
   }]);
   assert.deepEqual(value(await e.insert("n", [], [[], []])).keys, [{ id: 1 }, { id: 2 }]);
   for (const sql of ["SELECT email FROM u", "SELECT FROM o", "DELETE FROM n", "UPDATE u SET name = ''"]) {
-    await assert.rejects(db.sql(`SET LOCAL ROLE demo_database_mcp; ${sql}`), /permission denied/);
+    await assert.rejects(db.sql(`SET LOCAL ROLE ${role}; ${sql}`), /permission denied/);
   }
 });
 

@@ -1,0 +1,141 @@
+import assert from "node:assert/strict";
+import { Connection } from "../../../db/postgres/connection.ts";
+import { openPostgres } from "../../../db/postgres/database.ts";
+import { Login } from "../../../db/postgres/login.ts";
+import { asOwner } from "../../../db/postgres/owner_role.ts";
+import { planRole } from "../../../db/postgres/setup.ts";
+import { VisibleSchema } from "../../../db/postgres/visible_schema.ts";
+import { cluster, freshDatabase, noPooler, postgresTest } from "../../support/postgres.ts";
+import { ALL, drive, LIMITS, refused, SHOP, value } from "./engine.ts";
+
+/** The database's role is a hosted server's administrator. With `isApp` it is the application's role too. */
+function test(name, { isApp, ...more }, body) {
+  postgresTest(name, async () => {
+    await using db = await freshDatabase();
+    const [owner, gate] = [`${db.role}_owner`, `${db.role}_agents`];
+    await db.sql("ALTER ROLE $role CREATEROLE BYPASSRLS");
+    if (!isApp) await db.asRole(`CREATE ROLE ${owner}; GRANT CREATE ON SCHEMA public TO ${owner}`);
+    const asApp = (sql) => db.sql(`SET LOCAL ROLE ${isApp ? db.role : owner}; ${sql}`);
+    await asApp(
+      `${SHOP} CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE secret (token text); INSERT INTO secret VALUES ('s1')`,
+    );
+    const access = { scopes: ALL, hide: [], ownerRole: owner, ...more };
+    const url = cluster().urlOf(gate, "pw", db.name, cluster().pooler("strict"));
+    const plan = (given) =>
+      planRole({ administrator: { url: db.url }, url, source: "", access: { ...access, ...given } });
+    await (await plan()).apply("pw");
+    const open = (given) => openPostgres({ url, limits: LIMITS, access: { ...access, ...given } });
+    async function migrate(statements, given) {
+      const connection = await Connection.open(new Login({ url }), []);
+      try {
+        await connection.run(connection.begin("ISOLATION LEVEL REPEATABLE READ"));
+        const visible = await VisibleSchema.load(connection, { ...access, ...given });
+        for (const sql of [statements].flat()) await connection.run(await asOwner(visible, { sql }));
+        await connection.execute("COMMIT");
+      } finally {
+        await connection.end();
+      }
+    }
+    await using database = await open();
+    const writer = drive(database, { ...access, scopes: ["db:read", "db:write", "db:delete"] });
+    await body({ db, owner, gate, url, asApp, plan, open, migrate, writer });
+  }, noPooler);
+}
+
+for (const isApp of [false, true]) {
+  const whose = isApp ? "a new role that the administrator's tables go to" : "the application's role";
+  test(`as ${whose}, a migration makes what both the application and agents can use`, { isApp }, async (it) => {
+    const { db, owner, gate, asApp, plan, migrate, writer } = it;
+    await migrate([
+      "ALTER TABLE u ADD vip boolean",
+      "ALTER TYPE mood ADD VALUE 'glad'",
+      "CREATE TABLE notes (id serial PRIMARY KEY, uid int REFERENCES u)",
+      ...isApp ? ["CREATE SCHEMA more", "CREATE TABLE more.t (id int)"] : [],
+    ]);
+    await assert.rejects(migrate(["DROP TABLE notes", "SELECT 1 / 0"]), /division/);
+    assert.deepEqual(await db.sql("SELECT DISTINCT tableowner FROM pg_tables WHERE schemaname = 'public'"), [[owner]]);
+    await asApp("INSERT INTO notes (uid) VALUES (1); ALTER TABLE u DROP vip");
+    await (await plan()).apply();
+    assert.equal(value(await writer.insert("notes", ["uid"], [[2]])).id, 2);
+    if (isApp) assert.deepEqual(await writer.rows("SELECT count(*) FROM more.t"), [[0]]);
+    assert.deepEqual(await db.sql("SELECT pg_has_role($1, $2, 'MEMBER')", gate, owner), [[false]]);
+  });
+}
+
+test("no other call becomes the owner, whatever functions a migration has left", {}, async (it) => {
+  const { db, owner, gate, url, migrate, writer } = it;
+  const call = `CALL demo_database_mcp_owner."${owner}"`;
+  const bodies = [
+    `SET LOCAL ROLE ${owner}`,
+    `PERFORM set_config('ro' || 'le', '${owner}', true)`,
+    `${call}(true)`,
+    `EXECUTE '${call}($1)' USING true`,
+  ];
+  await migrate(bodies.flatMap((body, i) => [
+    `CREATE FUNCTION f${i}() RETURNS text LANGUAGE plpgsql AS $$ BEGIN ${body}; RETURN (TABLE secret); END $$`,
+    `CREATE VIEW v${i} AS SELECT f${i}()`,
+  ]));
+  await db.sql(`REVOKE ALL ON secret FROM ${gate}`);
+  const start = await db.dump();
+  for (const i of bodies.keys()) {
+    const answers = [await writer.query(`TABLE v${i}`), await writer.rehearse(`UPDATE u SET name = f${i}()`)];
+    for (const answer of answers) refused(answer, "not_permitted", /may not do that \((?!.*secret)/);
+  }
+  for (const sql of [`SET ROLE ${owner}`, `${call}($1)`, `SELECT set_config('role', $1, true)`]) {
+    const params = sql.includes("$1") ? ["true"] : [];
+    refused(await writer.query(sql, params), "not_permitted");
+    refused(await writer.rehearse({ kind: "sql", sql, params }), "not_permitted");
+  }
+  await assert.rejects(migrate("DROP TABLE o", { scopes: ["db:read", "db:write", "db:delete"] }), /db:schema/);
+  assert.deepEqual(await db.dump(), start);
+
+  // Nor does a call that runs beside a migration.
+  await using other = await cluster().connect(db.name, url);
+  await other.sql("BEGIN");
+  await other.sql(`${call}($1)`, "true");
+  assert.deepEqual(await other.sql("SELECT f0()"), [["s1"]]);
+  refused(await writer.query("SELECT f0()"), "not_permitted");
+});
+
+test("any other way to the owner is refused, as is an owner with too much power", {}, async (it) => {
+  const { db, owner, gate, plan, open, writer } = it;
+  const procedure = `PROCEDURE demo_database_mcp_owner.${owner}`;
+  await db.sql(`ALTER ROLE ${gate} NOINHERIT; GRANT ${owner} TO ${gate}`);
+  refused(await writer.query("SELECT 1"), "database_unavailable");
+  refused(await writer.insert("u", ["id"], [[4]]), "database_unavailable");
+  await db.sql((await open().catch(({ message }) => message)).split("\n\n")[1]);
+  for (
+    const [spoil, why, mend] of [
+      [`ALTER ${procedure} RESET search_path`, /not set up/],
+      [`CREATE OR REPLACE ${procedure}(enter boolean) LANGUAGE sql SECURITY DEFINER AS ''`, /not set up/],
+      [`ALTER ${procedure} OWNER TO ${owner}`, /not set up/, `ALTER ${procedure} OWNER TO $role`],
+      [`ALTER ROLE ${owner} CREATEROLE`, /can create roles.*new name/, `ALTER ROLE ${owner} NOCREATEROLE`],
+    ]
+  ) {
+    await (await open())[Symbol.asyncDispose]();
+    await db.sql(spoil);
+    await assert.rejects(open(), why);
+    await (mend ? db.sql(mend) : (await plan()).apply());
+  }
+  await assert.rejects(open({ ownerRole: "nobody_at_all" }), /does not exist/);
+  await assert.rejects(plan({ ownerRole: db.role }), /may do too much/);
+});
+
+test("as the owner, a migration still cannot name what is hidden", { hide: ["u.email", "secret"] }, async (it) => {
+  const { db, asApp, migrate } = it;
+  await asApp("CREATE FUNCTION peek() RETURNS text LANGUAGE sql AS 'SELECT max(email) FROM u'");
+  const start = db.schema();
+  for (
+    const sql of [
+      "CREATE TABLE t AS TABLE secret",
+      "CREATE TABLE t AS SELECT * FROM public.u",
+      "ALTER TABLE u ALTER name TYPE text USING email",
+      "ALTER TABLE u ALTER name TYPE text USING u::text",
+      "ALTER TABLE u RENAME TO open",
+      "ALTER TABLE o ADD copy text DEFAULT peek()",
+      "CREATE TABLE t AS SELECT E'a'\n'\\'' AS a, * FROM u --'",
+    ]
+  ) await assert.rejects(migrate(sql), { code: "not_permitted" }, sql);
+  assert.deepEqual(db.schema(), start);
+  await migrate(["ALTER TABLE u ADD vip boolean", "CREATE INDEX ON u (name)", "CREATE TABLE t (uid int REFERENCES u)"]);
+});
