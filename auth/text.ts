@@ -6,6 +6,9 @@ export const UNSEEN = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu;
 export const INVISIBLE =
   /(?!(?<=[^ -\u024f\p{C}\p{Z}])[\u200c\u200d](?=[^ -\u024f\p{C}\p{Z}]))(?!(?<=\u{1f3f4}[\u{e0061}-\u{e007a}]{0,6})[\u{e0061}-\u{e007a}\u{e007f}])[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}]/gu;
 
+/** A person's name, as `enroll`, `approvers` and the grant page take it. */
+export const PERSON = /^[\p{L}\p{N}][\p{L}\p{N}._@-]{0,59}$/u;
+
 const CREDENTIAL = /(ag_at|ag_ct|aa_test|aa_live|ddm_[a-z]+)_[\w.~+/=-]{8,}/g;
 const SHORT_ESCAPES: Record<string, string> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
 

@@ -106,5 +106,5 @@ test("the guide to upgrading", { prepared: false }, async (world) => {
   state.exec(Deno.readTextFileSync(`${ROOT}tests/formats/state_1.sql`) + "UPDATE copies SET expiresAt = 9e12");
   assert.match(await follow(world, blocks("upgrading", "sh", "## Upgrade")[0]), /Delete 1 row from u/);
   assert.match(await world.output("passkeys"), /owner +localhost/);
-  assert.equal(state.prepare("PRAGMA user_version").get().user_version, 2);
+  assert.equal(state.prepare("PRAGMA user_version").get().user_version, 3);
 });

@@ -1,5 +1,6 @@
 import { fingerprintOf, verifyAssertion } from "../passkeys/webauthn.ts";
 import { CONFIRMED_SCOPE, scopesNeededBy } from "../scopes.ts";
+import type { Standing } from "./checkpoint.ts";
 import { type AuditRecord, challengeFor, type Head } from "./record.ts";
 
 type Problem = string | undefined;
@@ -11,19 +12,20 @@ interface Key {
   active: boolean;
 }
 
-function subjectOf({ connection, tool, scope, digest, summary }: AuditRecord): string {
-  return JSON.stringify([connection, tool, scope, digest, summary]);
+function callOf({ connection, tool, scope, digest }: AuditRecord): string {
+  return JSON.stringify([connection, tool, scope, digest]);
+}
+
+function isFor({ connection, digest }: Standing["confirmations"][number], record: AuditRecord): boolean {
+  return digest !== undefined && digest === record.digest && connection === record.connection;
 }
 
 /** Follows a chain's passkeys, grants and confirmations, and checks that every allowed call rests on them. */
 export class Approvals {
   readonly #passkeys = new Map<string, Key>();
-  readonly #grants = new Map<
-    string | undefined,
-    Pick<AuditRecord, "authority" | "source" | "by"> & { scopes: string[]; revoked?: true }
-  >();
+  readonly #grants = new Map<string | undefined, Standing["grants"][number]>();
   readonly #intents = new Map<number, string>();
-  readonly #unspent = new Map<string | undefined, { call: string; people: Set<string | undefined>; needed: number }>();
+  readonly #unspent = new Map<string | undefined, Standing["confirmations"][number]>();
   readonly #nonces = new Set<string>();
   #unsigned = 0;
   /** Format 1 could record a call just after the revocation that it had beaten, so it is not held to that rule. */
@@ -44,9 +46,9 @@ export class Approvals {
         }
         return;
       case "grant": {
-        const { connection, authority, source, by, scope } = record;
+        const { connection = "", authority, source, by, scope } = record;
         if (this.#grants.has(connection)) return "it grants a connection that was granted before";
-        this.#grants.set(connection, { authority, source, by, scopes: String(scope).split(" ") });
+        this.#grants.set(connection, { connection, authority, source, by, for: record.for, scope: String(scope) });
         return this.#checkApproval(record);
       }
       case "revocation":
@@ -54,14 +56,14 @@ export class Approvals {
       case "confirmation":
         return this.#confirm(record);
       case "decline":
-      case "withdrawal":
-        // No approval can be added to one that has ended, since it would never have enough.
-        if (record.confirmation) {
-          this.#unspent.set(record.confirmation, { call: "", people: new Set(), needed: Infinity });
-        }
+      case "withdrawal": {
+        // No approval can be added to one that has ended, since it is then for no call.
+        const { confirmation, connection = "" } = record;
+        if (confirmation) this.#unspent.set(confirmation, { confirmation, connection, people: [], needed: 1 });
         return;
+      }
       case "intent":
-        this.#intents.set(record.seq, subjectOf(record));
+        this.#intents.set(record.seq, callOf(record));
         return record.verdict === "allowed" ? this.#checkBasis(record) : undefined;
       case "call":
       case "restore":
@@ -75,27 +77,57 @@ export class Approvals {
     return { passkeys, signed: this.#nonces.size, unsigned: this.#unsigned };
   }
 
+  /** What later records can rest on. It leaves out the grants that `isOver`, and their confirmations. */
+  standing(isOver: (connection: string) => boolean): Standing {
+    return {
+      strict: this.#strict,
+      passkeys: [...this.#passkeys.values()].filter(({ active }) => active)
+        .map(({ publicKey, person, rp }) => ({ public_key: publicKey, person, rp })),
+      grants: [...this.#grants.values()].filter(({ connection }) => !isOver(connection)),
+      intents: [...this.#intents].map(([seq, call]) => ({ seq, call })),
+      confirmations: [...this.#unspent.values()].filter(({ connection }) => !isOver(connection)),
+    };
+  }
+
+  /** Starts from what an archive left. */
+  resume({ strict, passkeys, grants, intents, confirmations }: Standing): Problem {
+    this.#strict = strict;
+    for (const grant of grants) this.#grants.set(grant.connection, grant);
+    for (const { seq, call } of intents) this.#intents.set(seq, call);
+    for (const unspent of confirmations) this.#unspent.set(unspent.confirmation, unspent);
+    for (const { public_key: publicKey, person, rp } of passkeys) {
+      this.#passkeys.set(fingerprintOf(publicKey), { publicKey, person, rp, active: true });
+    }
+    return [...this.#passkeys.keys()].map((fingerprint) => this.#checkPin(fingerprint)).find(Boolean);
+  }
+
+  #checkPin(fingerprint: string): Problem {
+    if (this.pinned.length === 0 || this.pinned.includes(fingerprint)) return;
+    return `it enrols the passkey ${fingerprint}, which is not one of those pinned`;
+  }
+
   async #enrol(record: AuditRecord): Promise<Problem> {
     const { person = "owner", rp = "localhost" } = record;
     const publicKey = String(record.public_key);
     const fingerprint = fingerprintOf(publicKey);
     if (fingerprint !== record.passkey) return "its fingerprint is not that of its public key";
-    if (this.pinned.length > 0 && !this.pinned.includes(fingerprint)) {
-      return `it enrols the passkey ${fingerprint}, which is not one of those pinned`;
-    }
     if (this.#passkeys.get(fingerprint)?.active) return "it enrols a passkey that is enrolled already";
     const isFirst = ![...this.#passkeys.values()].some((other) => other.active && other.rp === rp);
-    const problem = isFirst ? undefined : await this.#checkProof(record);
+    const problem = this.#checkPin(fingerprint) ?? (isFirst ? undefined : await this.#checkProof(record));
+    // One that is enrolled again goes to the end, as it does after a checkpoint that had left it out.
+    this.#passkeys.delete(fingerprint);
     this.#passkeys.set(fingerprint, { publicKey, person, rp, active: true });
     return problem;
   }
 
   #confirm(record: AuditRecord): Promise<Problem> {
-    const call = `${record.connection} ${record.digest}`;
-    const known = this.#unspent.get(record.confirmation) ?? { call, people: new Set(), needed: 1 };
-    if (known.call === call) known.people.add(this.#passkeys.get(String(record.proof?.passkey))?.person);
-    known.needed = Math.max(known.needed, record.approvals ?? 1);
-    this.#unspent.set(record.confirmation, known);
+    const { confirmation = "", connection = "", digest, proof, approvals = 1 } = record;
+    const known = this.#unspent.get(confirmation) ?? { confirmation, connection, digest, people: [], needed: 1 };
+    // The hosted service's one user has no name here.
+    const person = this.#passkeys.get(String(proof?.passkey))?.person ?? "";
+    if (isFor(known, record) && !known.people.includes(person)) known.people.push(person);
+    known.needed = Math.max(known.needed, approvals);
+    this.#unspent.set(confirmation, known);
     return this.#checkApproval(record);
   }
 
@@ -126,9 +158,10 @@ export class Approvals {
       : undefined;
   }
 
+  /** It needs no live grant, since a change that a crash left in doubt is settled whenever the truth is found. */
   #settle(intent: number, record: AuditRecord): Problem {
-    const matches = this.#intents.get(intent) === subjectOf(record);
-    this.#intents.delete(intent);
+    const matches = this.#intents.get(intent) === callOf(record);
+    if (record.outcome !== "unknown") this.#intents.delete(intent);
     return matches ? undefined : "it settles no open intent of the same call";
   }
 
@@ -139,23 +172,24 @@ export class Approvals {
     const needed = scopesNeededBy(record.tool, record.effect);
     if (needed?.[0] !== record.scope || !needed) return "its scope is not the one that its tool needs";
     // In format 1 a hosted call could hold more than its grant's record, if the service had widened it.
-    const isHeld = needed.every((scope) => grant.scopes.includes(scope));
+    const isHeld = needed.every((scope) => grant.scope.split(" ").includes(scope));
     if (!isHeld && (this.#strict || grant.authority !== "hosted")) return "it allows a call that no grant covers";
     if (record.granted_by !== (grant.by ?? record.granted_by)) {
       return "it names another person than the one who granted it";
     }
+    if (grant.for !== (record.for ?? grant.for)) return "it names another person than the one whom its grant is for";
     if (record.mode && (record.event !== "call" || record.effect)) {
       return "it claims to change nothing, and has an effect";
     }
     if (record.scope !== CONFIRMED_SCOPE || record.mode) return;
     const confirmed = this.#unspent.get(record.confirmation);
     this.#unspent.delete(record.confirmation);
-    if (confirmed?.call !== `${record.connection} ${record.digest}`) {
+    if (!confirmed || !isFor(confirmed, record)) {
       return "it allows a destructive call with no unspent confirmation of that call";
     }
-    if (confirmed.people.size < confirmed.needed) return "it allows a destructive call that too few people confirmed";
+    if (confirmed.people.length < confirmed.needed) return "it allows a destructive call that too few people confirmed";
     const named = record.confirmed_by ?? [];
-    return Array.isArray(named) && named.every((person) => confirmed.people.has(person))
+    return Array.isArray(named) && named.every((person) => confirmed.people.includes(person))
       ? undefined
       : "it names someone who did not confirm it";
   }

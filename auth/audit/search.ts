@@ -1,6 +1,7 @@
 /** Finding records, for `audit` and the console. A record that is damaged is named, and stops nothing. */
 import * as z from "zod";
 import type { State } from "../store/state.ts";
+import { ERASED } from "./erasure.ts";
 import type { AuditRecord } from "./record.ts";
 
 /** How many records one query looks through, so that a search can stop between two. */
@@ -62,7 +63,10 @@ function concerns(record: AuditRecord, table: string): boolean {
 
 function read(seq: number, line: string | null): Found {
   const { data } = readable.safeParse(line && JSON.parse(line));
-  return data ? { ...data as unknown as AuditRecord, seq } : { seq, damaged: true };
+  if (!data) return { seq, damaged: true };
+  const record = { ...data as unknown as AuditRecord, seq };
+  for (const field of ["agent", "tool", "summary", "sql"] as const) if (record.erased?.[field]) record[field] = ERASED;
+  return record;
 }
 
 /**
@@ -79,7 +83,8 @@ export function search(
   const { agent, tool, table, verdict, source, since, until, text } = filter;
   const within = (value: string | undefined): string | null => value ? JSON.stringify(value).slice(1, -1) : null;
   const found: Found[] = [];
-  while (before > 1 && found.length < limit && performance.now() < deadline) {
+  const first = state.get<{ seq: number | null }>("SELECT min(seq) AS seq FROM audit")!.seq ?? 1;
+  while (before > first && found.length < limit && performance.now() < deadline) {
     const floor = Math.max(0, before - WINDOW);
     const rows = state.all<{ seq: number; line: string | null }>(
       `SELECT seq, iif(json_valid(record), record) AS line FROM audit AS a WHERE seq < ?1 AND seq >= ?2
@@ -103,7 +108,7 @@ export function search(
       if (!table || "damaged" in record || concerns(record, table)) found.push(record);
     }
   }
-  return { found, next: before > 1 ? before : undefined };
+  return { found, next: before > first ? before : undefined };
 }
 
 /** Calls by the hour, such as `2026-01-31T09` in UTC, among the latest records. */

@@ -12,9 +12,8 @@ import { effectOfBatches } from "./rehearsal.ts";
 const NOT_KNOWN = "The server stopped during the commit, and the database does not show whether that went through.";
 export const INTERRUPTED = "The server stopped before it committed.";
 
-async function traceOf({ database }: ActorSetup, copy: KeptCopy | undefined): Promise<Trace> {
-  const context = ownersJob(setup);
-  const answer = copy && await database.trace(copy, context);
+async function traceOf(setup: ActorSetup, copy: KeptCopy | undefined): Promise<Trace> {
+  const answer = copy && await setup.database.trace(copy, ownersJob(setup));
   return answer?.ok ? answer.value : "unknown";
 }
 

@@ -124,5 +124,7 @@ export async function restore(
   const { stopped, skipped } = reply.value;
   if (stopped) throw new Error(`${id} is restored in part. ${stopped} \`restore ${id}\` goes on from there.`);
   if (skipped) notes.add(`${counted(skipped, "row")} had been changed since, and stayed as they are.`);
-  return [`Restored ${id} to ${copy.database}, which undoes: ${copy.summary}`, ...notes].join(notes.size > 1 ? "\n" : " ");
+  return [`Restored ${id} to ${copy.database}, which undoes: ${copy.summary}`, ...notes].join(
+    notes.size > 1 ? "\n" : " ",
+  );
 }

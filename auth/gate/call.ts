@@ -16,6 +16,8 @@ export interface Caller {
   signal: AbortSignal;
   /** Tells the client how far a long call is, if it has asked for that. */
   report?(progress: Progress, message: string): void;
+  /** The most that its token is good for, if the transport knows. It can only narrow what the authority allows. */
+  scopes?: string[];
   /** Shows a link through the client, if it can. Resolves to whether the human means to open it, and no more. */
   offer?(request: { id: string; link: string; summary: string }, signal: AbortSignal): Promise<boolean>;
 }

@@ -78,7 +78,7 @@ export class CallContext extends Actor {
     }
     Object.assign(this.entry, attribution(grant));
     if (grant.status === "revoked") return { kind: "dead", reason: "it was revoked" };
-    const recorded = grant.scopes.split(" ");
+    const recorded = grant.scopes.split(" ").filter((scope) => this.caller.scopes?.includes(scope) ?? true);
     const scopes = subject.scopes.filter((scope) => verdict.scopes.includes(scope) && recorded.includes(scope));
     if (!needs.every((scope) => scopes.includes(scope))) return { kind: "lacks_scope", scopes };
     return this.#granted = { ...verdict, scopes };

@@ -86,6 +86,9 @@ export class LocalAuthority implements Authority {
     const standing = standingOf(grant);
     if (standing === "pending") return { kind: "pending", link: await this.pages.link(`/grant/${grant.id}`) };
     if (standing !== "granted") return { kind: "dead", reason: DEAD[standing] };
+    if (grants.revokeUnlessApprovedBy(grant, this.subject.approvers)) {
+      return { kind: "dead", reason: `${grant.person}, who granted it, is no longer an approver` };
+    }
 
     const scopes: string[] = this.subject.scopes.filter((scope) => grant.scopes.split(" ").includes(scope));
     const needs = request.scope ? [request.scope] : request.needs ?? [];

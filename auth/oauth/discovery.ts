@@ -12,7 +12,7 @@ export const CLIENT_PROFILE = {
   response_types: ["code"],
 };
 
-export function discoveryRoutes(resources: Resources): Hono {
+export function discoveryRoutes(resources: Resources, takesDocuments: boolean): Hono {
   const { origin } = resources;
   const routes = new Hono().get("/.well-known/oauth-authorization-server", (c) =>
     c.json({
@@ -29,6 +29,7 @@ export function discoveryRoutes(resources: Resources): Hono {
       revocation_endpoint_auth_methods_supported: [CLIENT_PROFILE.token_endpoint_auth_method],
       code_challenge_methods_supported: ["S256"],
       authorization_response_iss_parameter_supported: true,
+      client_id_metadata_document_supported: takesDocuments,
     }));
   for (const resource of resources.all) {
     // A client that looks only at the root finds a source that is alone.

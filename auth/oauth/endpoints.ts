@@ -1,10 +1,10 @@
 /** The endpoints that a client calls itself, with no browser in between. */
 import { type Context, Hono } from "hono";
 import { every } from "hono/combine";
-import type { OAuthClients } from "../store/oauth_clients.ts";
-import { ownSiteOnly } from "../web/app.ts";
 import { limitBody } from "../web/body_limit.ts";
+import { anySite } from "../web/origin.ts";
 import { Problem } from "../problem.ts";
+import type { Clients } from "./clients.ts";
 import { discoveryRoutes } from "./discovery.ts";
 import { OAuthError } from "./error.ts";
 import { type Parameters, parametersOf, required } from "./parameters.ts";
@@ -15,33 +15,36 @@ import type { Tokens } from "./tokens.ts";
 const MAX_BODY_BYTES = 16_384;
 
 async function formOf(c: Context): Promise<Parameters> {
-  return parametersOf(new URLSearchParams(await c.req.text().catch(() => "")));
+  return parametersOf(new URLSearchParams(await c.req.text()));
 }
 
 export function oauthEndpoints(
   resources: Resources,
-  clients: OAuthClients,
+  clients: Clients,
   tokens: Tokens,
   warn: (message: string) => void,
 ): Hono {
-  const ownSite = ownSiteOnly(resources.origin);
+  const site = anySite(resources.origin);
   const guards = every(
     (c, next) => {
       c.header("cache-control", "no-store");
       return next();
     },
-    ownSite,
+    site,
     limitBody(MAX_BODY_BYTES),
   );
   return new Hono()
-    .use("/.well-known/*", ownSite)
-    .route("/", discoveryRoutes(resources))
-    .post("/register", guards, registration(clients))
+    .use("/.well-known/*", site)
+    .route("/", discoveryRoutes(resources, clients.takesDocuments))
+    // A client tries several of these, and in a browser it must be able to read that one is not there.
+    .get("/.well-known/*", (c) => c.json({ error: "not_found" }, 404))
+    .on("OPTIONS", ["/register", "/token", "/revoke"], site)
+    .post("/register", guards, registration(clients.registered))
     .post("/token", guards, async (c) => {
       const parameters = await formOf(c);
       const type = required(parameters, "grant_type");
       if (type === "authorization_code") return c.json(await tokens.redeem(parameters));
-      if (type === "refresh_token") return c.json(await tokens.refresh(parameters));
+      if (type === "refresh_token") return c.json(tokens.refresh(parameters));
       throw new OAuthError("unsupported_grant_type", "Use authorization_code or refresh_token.");
     })
     .post("/revoke", guards, async (c) => {

@@ -1,3 +1,4 @@
+import { type Scope, SCOPE_NAMES } from "../scopes.ts";
 import { OAuthError } from "./error.ts";
 
 export type Parameters = Partial<Record<string, string>>;
@@ -14,4 +15,10 @@ export function required(parameters: Parameters, name: string): string {
   const value = parameters[name];
   if (value !== undefined) return value;
   throw new OAuthError("invalid_request", `The parameter ${name} is missing.`);
+}
+
+/** Those of our scopes that `scope` names, if it names any. Clients add others by habit, such as `offline_access`. */
+export function scopesIn({ scope = "" }: Parameters): Scope[] | undefined {
+  const named = SCOPE_NAMES.filter((name) => scope.split(" ").includes(name));
+  return named.length > 0 ? named : undefined;
 }

@@ -20,7 +20,7 @@ export class RateLimit {
   }
 }
 
-/** The other end of the connection. Anyone can write a forwarded header, so behind a proxy all callers count as one. */
+/** The service says who is calling, since only it knows which proxy to believe. */
 export function addressOf(c: Context): string {
-  return (c.env as Deno.ServeHandlerInfo<Deno.NetAddr>).remoteAddr.hostname;
+  return (c.env as { address: string }).address;
 }

@@ -18,6 +18,17 @@ export function isRegistered(given: string, registered: string[]): boolean {
   return isRedirectUri(given) && registered.map(withoutPort).includes(withoutPort(given));
 }
 
+/** A program on the browser's own machine, which no outside site can pose as. */
+export function isLoopback(uri: string): boolean {
+  return uri.startsWith("http:");
+}
+
+/** Whether a page of this origin is the client's own, since a code may be sent there. */
+export function isOriginOf(origin: string, registered: string[]): boolean {
+  const sites = registered.filter((uri) => /^https?:/.test(uri)).map((uri) => new URL(uri).origin);
+  return isRegistered(origin, sites);
+}
+
 /** The part that says who receives the code. A path or a query could be dressed up as anything. */
 export function destinationOf(uri: string): string {
   const { protocol, host } = new URL(uri);

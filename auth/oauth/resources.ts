@@ -10,9 +10,10 @@ export function pathOf(source: string): string {
 export class Resources {
   constructor(readonly origin: string, readonly all: Resource[]) {}
 
-  /** A source that is alone also answers at `/mcp`. */
+  /** A source that is alone also answers at `/mcp`. Each path may be written with a slash at its end. */
   pathsOf({ subject }: Resource): string[] {
-    return [...new Set([pathOf(subject.source), ...this.all.length === 1 ? ["/mcp"] : []])];
+    const paths = new Set([pathOf(subject.source), ...this.all.length === 1 ? ["/mcp"] : []]);
+    return [...paths].flatMap((path) => [path, `${path}/`]);
   }
 
   named(source: string): Resource | undefined {

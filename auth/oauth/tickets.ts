@@ -5,13 +5,14 @@
 import { type Context, Hono } from "hono";
 import * as z from "zod";
 import { digestOf } from "../digest.ts";
-import { type Grant, standingOf } from "../store/grants.ts";
+import { type Grant, offerOf, standingOf } from "../store/grants.ts";
 import type { AuthorizationRequest, Secret } from "../store/oauth_secrets.ts";
 import type { Store } from "../store/store.ts";
 import { Problem } from "../problem.ts";
-import { bodyOf } from "../web/sign_in.ts";
+import { bodyOf, type Sessions } from "../web/sign_in.ts";
 import { tooMany } from "./error.ts";
 import { RateLimit } from "./rate_limit.ts";
+import { isLoopback } from "./redirect_uri.ts";
 import type { Resource, Resources } from "./resources.ts";
 
 const CODE_MS = 2 * 60_000;
@@ -37,7 +38,7 @@ export function replyTo(
 }
 
 /** Trades the one-time token that AgentAdmit showed the human, and has AgentAdmit say whose grant that is. */
-async function exchange(
+export async function exchange(
   { authority, subject }: Resource,
   pasted: string,
   agent: string,
@@ -59,8 +60,8 @@ async function exchange(
   throw new Problem(403, "That token was used already, for another database.");
 }
 
-/** Each route answers `{redirect}` once the request is over, and `{}` until then. */
-export function ticketRoutes(store: Store, resources: Resources): Hono {
+/** Each route answers `{redirect}` once the request is over, and `{}` until then, with the `person` who is signed in. */
+export function ticketRoutes(store: Store, resources: Resources, sessions: Sessions): Hono {
   const { state, grants, oauthClients, oauthSecrets } = store;
   const pastes = new RateLimit(PASTES_A_MINUTE);
   const read = async (c: Context): Promise<{ ticket: Ticket; pasted: string }> => {
@@ -92,7 +93,14 @@ export function ticketRoutes(store: Store, resources: Resources): Hono {
       const { ticket } = await read(c);
       if (ticket.grantId === null) return c.json({});
       const grant = grants.byId(ticket.grantId);
-      return c.json(grant && standingOf(grant) === "pending" ? {} : conclude(ticket, grant, ticket.content!.token));
+      const standing = grant ? standingOf(grant) : "expired";
+      // Nobody has answered, and an address that anyone can register is followed only on a human's say.
+      if (standing === "expired" && !isLoopback(ticket.content!.redirectUri)) throw GONE;
+      if (standing !== "pending") return c.json(conclude(ticket, grant, ticket.content!.token));
+      // Whoever is signed in where the request was made is the one that it is for.
+      const person = sessions.personOf(c);
+      if (person && person !== offerOf(grant!).for) grants.amendOffer(ticket.grantId, { for: person });
+      return c.json({ person });
     })
     .post("/decline", async (c) => {
       const { ticket } = await read(c);

@@ -1,17 +1,19 @@
 /** Access and refresh tokens. Each stands for the authority's token of one grant, and ends with that grant. */
 import { hash } from "node:crypto";
-import { type Grant, standingOf } from "../store/grants.ts";
+import type { Context } from "hono";
+import { attribution, type Grant, standingOf } from "../store/grants.ts";
 import type { Secret } from "../store/oauth_secrets.ts";
 import type { Store } from "../store/store.ts";
+import type { Clients } from "./clients.ts";
 import { OAuthError, tooMany } from "./error.ts";
-import { type Parameters, required } from "./parameters.ts";
+import { type Parameters, required, scopesIn } from "./parameters.ts";
 import { RateLimit } from "./rate_limit.ts";
 import type { Resource, Resources } from "./resources.ts";
 
 const ACCESS_MS = 15 * 60_000;
 /** For a hosted grant that names no end. */
 const REFRESH_MS = 30 * 86_400_000;
-/** A client may refresh from several processes at once. Any later use of an old token means that it was copied. */
+/** A client may refresh from several processes at once. */
 const REUSE_MS = 30_000;
 /** Counted for each grant, so that nobody else's requests can keep a client from refreshing. */
 const REFRESHES_A_MINUTE = 60;
@@ -26,6 +28,20 @@ export interface TokenResponse {
   scope: string;
 }
 
+/** Whose an access token is. */
+export interface Holder {
+  /** The authority's own token. */
+  token: string;
+  grant: Grant;
+  client: string;
+  /** The most that this access token is good for. */
+  scopes: string[];
+}
+
+export function bearerOf(c: Context): string | undefined {
+  return /^Bearer +(\S+)$/i.exec(c.req.header("authorization") ?? "")?.[1];
+}
+
 export class Tokens {
   readonly #refreshes = new RateLimit(REFRESHES_A_MINUTE);
 
@@ -33,14 +49,17 @@ export class Tokens {
   constructor(
     private readonly store: Store,
     private readonly resources: Resources,
+    private readonly clients: Clients,
     private readonly revoked: (grant: Grant) => Promise<void>,
   ) {}
 
   /** Only says whose token this is. Whether a call may run is still put to the authority, by the gate. */
-  authenticate(accessToken: string, resource: Resource): { token: string; grant: Grant } | undefined {
+  authenticate(accessToken: string, resource: Resource): Holder | undefined {
     const secret = this.store.oauthSecrets.find("access", accessToken);
     const grant = secret && this.#liveGrant(secret, resource);
-    return grant && { token: secret.content!.token, grant };
+    if (!grant) return undefined;
+    const { token, scopes = grant.scopes.split(" ") } = secret.content!;
+    return { token, grant, client: secret.client, scopes };
   }
 
   async redeem(parameters: Parameters): Promise<TokenResponse> {
@@ -54,14 +73,17 @@ export class Tokens {
     throw INVALID_GRANT;
   }
 
-  async refresh(parameters: Parameters): Promise<TokenResponse> {
+  refresh(parameters: Parameters): TokenResponse {
     const { secret, grant } = this.#presented("refresh", required(parameters, "refresh_token"), parameters);
     if (!secret.content || Date.now() - (secret.usedAt ?? Infinity) > REUSE_MS) {
-      await this.#end(grant, "Revoked because an old refresh token was used again");
+      this.#recordStale(secret, grant);
       throw INVALID_GRANT;
     }
     if (!this.#refreshes.admits(grant.id)) throw tooMany("refreshes of this grant");
-    return this.#issue(secret, grant, secret.content.token);
+    // Clients repeat all that they first asked for, of which the human may have granted less.
+    const scopes = scopesIn(parameters)?.filter((scope) => grant.scopes.split(" ").includes(scope));
+    if (scopes?.length === 0) throw new OAuthError("invalid_scope", "The grant holds none of those scopes.");
+    return this.#issue(secret, grant, secret.content.token, scopes);
   }
 
   /** RFC 7009. Either token ends the whole grant, and one that is unknown is no error. */
@@ -79,8 +101,8 @@ export class Tokens {
     text: string,
     parameters: Parameters,
   ): { secret: Secret<Kind>; grant: Grant } {
-    const client = this.store.oauthClients.byId(required(parameters, "client_id"));
-    if (!client) throw new OAuthError("invalid_client", "This client is not known here. Register again.");
+    const client = this.clients.known(required(parameters, "client_id"));
+    if (!client) throw new OAuthError("invalid_client", "This client is not known here. Register again.", 401);
     const secret = this.store.oauthSecrets.find(kind, text);
     const resource = secret?.client === client.id ? this.resources.named(secret.source) : undefined;
     const grant = resource && this.#liveGrant(secret!, resource);
@@ -97,7 +119,20 @@ export class Tokens {
     return isOwn && standingOf(grant) === "granted" ? grant : undefined;
   }
 
-  #issue(spent: Secret<"code" | "refresh">, grant: Grant, token: string): TokenResponse {
+  /**
+   * An idle session of the same client sends its old token minutes late. That cannot be told from a stolen one, and must
+   * not end the live session. It is recorded once, and is unknown from then on.
+   */
+  #recordStale(secret: Secret<"refresh">, grant: Grant): void {
+    const { state, audit, oauthSecrets } = this.store;
+    const summary = "Refused a refresh token that had been replaced. The grant goes on";
+    state.quickTransaction(() =>
+      oauthSecrets.remove(secret) &&
+      audit.append({ event: "refresh", ...attribution(grant), summary, outcome: "refused" })
+    );
+  }
+
+  #issue(spent: Secret<"code" | "refresh">, grant: Grant, token: string, scopes?: string[]): TokenResponse {
     const { state, oauthSecrets, oauthClients } = this.store;
     const now = Date.now();
     const end = grant.expiresAt ?? now + REFRESH_MS;
@@ -107,11 +142,11 @@ export class Tokens {
       oauthSecrets.eraseRotated(grant.id, now - REUSE_MS);
       oauthClients.noteUse(spent.client);
       return {
-        access_token: oauthSecrets.issue("access", spent, { token }, accessEnd),
+        access_token: oauthSecrets.issue("access", spent, { token, scopes }, accessEnd),
         token_type: "Bearer",
         expires_in: Math.ceil((accessEnd - now) / 1000),
         refresh_token: oauthSecrets.issue("refresh", spent, { token }, end),
-        scope: grant.scopes,
+        scope: scopes?.join(" ") ?? grant.scopes,
       };
     });
   }

@@ -23,17 +23,28 @@ export function fingerprintOf(publicKey: string): string {
   return sha256(Buffer.from(publicKey, "base64url")).slice(0, 32);
 }
 
+/** The challenge that an answer says it is for. Only `verifyAssertion` makes that a fact. */
+export function challengeIn(clientData: string): string {
+  const [, challenge = ""] = /"challenge":\s*"([\w-]+)"/.exec(Buffer.from(clientData, "base64url").toString()) ?? [];
+  return Buffer.from(challenge, "base64url").toString("hex");
+}
+
 function descriptorsOf(credentials: Credential[]): object[] {
   return credentials.map(({ credentialId }) => ({ type: "public-key", id: credentialId }));
 }
 
 /** Challenges are hex throughout. */
-export function creationOptions(challenge: string, rp: string, person: string, enrolled: Credential[]): object {
+export function creationOptions(
+  challenge: string,
+  rp: string,
+  { person, name }: { person: string; name: string },
+  enrolled: Credential[],
+): object {
   return {
     challenge: encode(challenge),
     rp: { id: rp, name: "Demo Database MCP" },
     // A new user handle each time, or the authenticator would overwrite a passkey that another state folder relies on.
-    user: { id: encode(randomId("")), name: `${person} (Demo Database MCP)`, displayName: person },
+    user: { id: encode(randomId("")), name: `${name} (Demo Database MCP)`, displayName: person },
     excludeCredentials: descriptorsOf(enrolled),
     pubKeyCredParams: ALGORITHMS.map((alg) => ({ type: "public-key", alg })),
     authenticatorSelection: { residentKey: "preferred", userVerification: "required" },

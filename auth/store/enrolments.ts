@@ -39,6 +39,10 @@ export class Enrolments {
     return this.state.run(sql, passkey, sha256(secret), Date.now()) === 1;
   }
 
+  closeAllFor(person: string): void {
+    this.state.run("UPDATE enrolments SET expiresAt = min(expiresAt, ?) WHERE person = ?", Date.now(), person);
+  }
+
   close(secret: string): void {
     this.state.run(
       "UPDATE enrolments SET expiresAt = min(expiresAt, ?) WHERE secretHash = ?",

@@ -1,6 +1,7 @@
 import type { AuditLog } from "../audit/log.ts";
 import type { Entry } from "../audit/record.ts";
 import { sha256 } from "../digest.ts";
+import { SCOPE_NAMES } from "../scopes.ts";
 import type { State } from "./state.ts";
 
 /** One agent's connection to one database. For a hosted grant this is only a note: the service decides. */
@@ -21,6 +22,8 @@ export interface Grant {
   passkey: string | null;
   /** Who granted it, under the local authority. */
   person: string | null;
+  /** Whom it is for, which is `person` unless they approved it for a colleague. It ends when either is removed. */
+  holder: string | null;
   /** An `Offer` as JSON, for a request. */
   offer: string | null;
 }
@@ -31,9 +34,25 @@ export interface Offer {
   approvers?: string[];
   /** Where an OAuth client gets its token. */
   redirect?: string;
+  /** The scopes that the client says it wants. */
+  wanted?: string[];
+  /** Who asks, if they are signed in or `token` has named them. */
+  for?: string;
+  /** It comes from `token`, for a client that cannot ask again by itself. */
+  bearer?: true;
 }
 
-export type Terms = Pick<Grant, "agent" | "scopes" | "expiresAt" | "ceiling" | "passkey" | "person">;
+export type Terms = Pick<Grant, "agent" | "scopes" | "expiresAt" | "ceiling" | "passkey" | "person" | "holder">;
+
+/** A request from before there were offers could hold any scope. */
+export function offerOf({ offer }: Grant): Offer {
+  return offer === null ? { scopes: SCOPE_NAMES } : JSON.parse(offer);
+}
+
+/** A name is typed by an approver, who may not write it as its owner does. */
+export function isSamePerson(one: string | null | undefined, other: string): boolean {
+  return one?.normalize().toLowerCase() === other.normalize().toLowerCase();
+}
 
 export function standingOf({ status, expiresAt }: Grant): Grant["status"] | "expired" {
   const open = status === "pending" || status === "granted";
@@ -41,7 +60,8 @@ export function standingOf({ status, expiresAt }: Grant): Grant["status"] | "exp
 }
 
 /** The fields that attribute a record to a grant. */
-export function attribution({ authority, user, id, agent, database, source, person }: Grant): Omit<Entry, "event"> {
+export function attribution(grant: Grant): Omit<Entry, "event"> {
+  const { authority, user, id, agent, database, source, person, holder } = grant;
   return {
     authority,
     user,
@@ -50,6 +70,7 @@ export function attribution({ authority, user, id, agent, database, source, pers
     database,
     source: source || undefined,
     granted_by: person ?? undefined,
+    for: holder && holder !== person ? holder : undefined,
   };
 }
 
@@ -57,7 +78,7 @@ export class Grants {
   constructor(private readonly state: State, private readonly audit: AuditLog) {}
 
   /** Returns false if the grant is known already. */
-  add(token: string, grant: Omit<Grant, "calls" | "ceiling" | "passkey" | "person">): boolean {
+  add(token: string, grant: Omit<Grant, "calls" | "ceiling" | "passkey" | "person" | "holder">): boolean {
     return this.state.insert("grants", { ...grant, tokenHash: sha256(token) });
   }
 
@@ -90,16 +111,28 @@ export class Grants {
     );
   }
 
+  /** The ids of local grants whose time had run out by then. */
+  endedBefore(time: number): string[] {
+    const sql = "SELECT id FROM grants WHERE authority = 'local' AND expiresAt < ?";
+    return this.state.all<{ id: string }>(sql, time).map(({ id }) => id);
+  }
+
+  /** Adds to a request that is still pending. */
+  amendOffer(id: string, more: Partial<Offer>): void {
+    const sql = "UPDATE grants SET offer = json_patch(offer, ?) WHERE id = ? AND status = 'pending'";
+    this.state.run(sql, JSON.stringify(more), id);
+  }
+
   isRevoked(id: string): boolean {
     return this.state.get("SELECT 1 FROM grants WHERE id = ? AND status = 'revoked'", id) !== undefined;
   }
 
   /** Returns false if the request is no longer pending. */
-  approve(id: string, { agent, scopes, expiresAt, ceiling, passkey, person }: Terms): boolean {
+  approve(id: string, { agent, scopes, expiresAt, ceiling, passkey, person, holder }: Terms): boolean {
     return this.state.run(
-      `UPDATE grants SET status = 'granted', agent = ?, scopes = ?, expiresAt = ?, ceiling = ?, passkey = ?, person = ?
-       WHERE id = ? AND status = 'pending' AND expiresAt > ?`,
-      ...[agent, scopes, expiresAt, ceiling, passkey, person, id, Date.now()],
+      `UPDATE grants SET status = 'granted', agent = ?, scopes = ?, expiresAt = ?, ceiling = ?, passkey = ?, person = ?,
+       holder = ? WHERE id = ? AND status = 'pending' AND expiresAt > ?`,
+      ...[agent, scopes, expiresAt, ceiling, passkey, person, holder, id, Date.now()],
     ) === 1;
   }
 
@@ -125,6 +158,13 @@ export class Grants {
       if (!this.state.run("UPDATE grants SET status = 'revoked' WHERE id = ? AND status = 'granted'", grant.id)) return;
       this.audit.append({ event: "revocation", ...attribution(grant), scope: grant.scopes, summary, by });
     });
+  }
+
+  /** Today's config decides, so a grant ends when its signer is no longer among `approvers`. Returns whether it did. */
+  revokeUnlessApprovedBy(grant: Grant, approvers: string[] | undefined): boolean {
+    if (!approvers || !grant.person || approvers.includes(grant.person)) return false;
+    this.revoke(grant, `${grant.person}, who granted it, is no longer an approver`);
+    return true;
   }
 
   /** Anyone can cause a request, so only the latest that came to nothing are remembered. An open one always is. */

@@ -108,5 +108,8 @@ export const MIGRATIONS = [
     intent INTEGER PRIMARY KEY, database TEXT NOT NULL, source TEXT NOT NULL, copy TEXT, keeps INTEGER NOT NULL,
     undoes TEXT, confirmation TEXT, aliveUntil INTEGER NOT NULL, batch INTEGER, undoesBatch INTEGER
   ) STRICT;
+
+  ALTER TABLE grants ADD holder TEXT;
+  UPDATE grants SET holder = person;
 `,
 ];

@@ -15,13 +15,16 @@ export interface OAuthClient {
 export class OAuthClients {
   constructor(private readonly state: State) {}
 
-  /** Returns nothing if there is no room. */
-  add(metadata: Omit<OAuthClient, "id">): OAuthClient | undefined {
+  /** Returns nothing if there is no room. With an `id` that is known, it replaces what that client said before. */
+  add(metadata: Omit<OAuthClient, "id">, id: string = randomId("client_")): OAuthClient | undefined {
+    const text = JSON.stringify(metadata);
     return this.state.quickTransaction(() => {
+      if (this.state.run("UPDATE oauth_clients SET metadata = ? WHERE id = ?", text, id) === 1) {
+        return { id, ...metadata };
+      }
       const { count } = this.state.get<{ count: number }>("SELECT count(*) AS count FROM oauth_clients")!;
       if (count >= MAX_CLIENTS && !this.#forgetOne()) return undefined;
-      const id = randomId("client_");
-      this.state.insert("oauth_clients", { id, metadata: JSON.stringify(metadata), createdAt: Date.now() });
+      this.state.insert("oauth_clients", { id, metadata: text, createdAt: Date.now() });
       return { id, ...metadata };
     });
   }

@@ -23,7 +23,8 @@ interface Contents {
   /** Held by the browser tab that made the request. The hosted authority has no token to give yet. */
   ticket: AuthorizationRequest & { token?: string };
   code: AuthorizationRequest & { token: string };
-  access: { token: string };
+  /** With `scopes`, the client asked for no more than those. */
+  access: { token: string; scopes?: string[] };
   refresh: { token: string };
 }
 

@@ -1,6 +1,6 @@
 /** The state file: one SQLite database that every server process and owner command shares. */
 import { join } from "node:path";
-import { DatabaseSync, type SQLInputValue, type StatementSync } from "node:sqlite";
+import { backup, DatabaseSync, type SQLInputValue, type StatementSync } from "node:sqlite";
 import { randomId } from "../digest.ts";
 import { MIGRATIONS } from "./migrations.ts";
 import { watchFile } from "./file_watch.ts";
@@ -17,6 +17,9 @@ export function stateFile(folder: string): string {
 export function isStateError(error: unknown): boolean {
   return (error as { code?: unknown } | null)?.code === "ERR_SQLITE_ERROR";
 }
+
+/** What the file remembers about itself: its last archived record with the checkpoint, and where a backup was made. */
+type Note = "archived" | "checkpoint" | "backup";
 
 export class State {
   readonly #db: DatabaseSync;
@@ -95,9 +98,31 @@ export class State {
     return this.get<{ value: string }>("SELECT value FROM settings WHERE name = ?", name)!.value;
   }
 
-  /** Empties the write-ahead log, which would otherwise still hold what was just deleted. */
-  scrub(): void {
-    this.get("PRAGMA wal_checkpoint(TRUNCATE)");
+  note(name: Note): string | undefined {
+    return this.get<{ value: string }>("SELECT value FROM settings WHERE name = ?", name)?.value;
+  }
+
+  setNote(name: Note, value: string | undefined): void {
+    if (value === undefined) this.run("DELETE FROM settings WHERE name = ?", name);
+    else this.run("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, value);
+  }
+
+  /** Writes about as much as a small change does with its records, and keeps none of it. Call this in a transaction. */
+  tryWriting(): void {
+    this.run("INSERT INTO settings VALUES ('probe', hex(randomblob(32768)))");
+    this.run("DELETE FROM settings WHERE name = 'probe'");
+  }
+
+  /** Empties the write-ahead log, which would otherwise still hold what was just deleted. A long read can prevent that. */
+  scrub(): boolean {
+    return this.get<{ busy: number }>("PRAGMA wal_checkpoint(TRUNCATE)")!.busy === 0;
+  }
+
+  /** Copies the file as it is at one moment, while others go on writing. */
+  async copyTo(path: string): Promise<void> {
+    // Without a read that stays open, each write by another process would start the copy again.
+    this.#db.exec("BEGIN; SELECT 1 FROM settings");
+    await backup(this.#db, path).finally(() => this.#db.exec("COMMIT"));
   }
 
   close(): void {

@@ -34,8 +34,8 @@ export class Store implements Disposable {
     this.copies = new Copies(this.state, this.audit);
     this.history = new RowHistory(this.state, this.copies);
     this.commits = new Commits(this.state, this.audit, this.copies, this.confirmations, this.history);
-    this.passkeys = new Passkeys(this.state, this.audit, this.grants);
     this.enrolments = new Enrolments(this.state);
+    this.passkeys = new Passkeys(this.state, this.audit, this.grants, this.enrolments);
     this.oauthClients = new OAuthClients(this.state);
     this.oauthSecrets = new OAuthSecrets(this.state);
   }

@@ -1,9 +1,10 @@
 /** Every page, behind the guards that they all share. */
-import { Hono, type MiddlewareHandler } from "hono";
+import { Hono } from "hono";
 import { csrf } from "hono/csrf";
 import { HTTPException } from "hono/http-exception";
 import { secureHeaders } from "hono/secure-headers";
 import { Ceremonies } from "../passkeys/ceremony.ts";
+import { offerOf } from "../store/grants.ts";
 import { isStateError } from "../store/state.ts";
 import ceremony from "./assets/ceremony.js" with { type: "text" };
 import consoleScript from "./assets/console.js" with { type: "text" };
@@ -11,6 +12,7 @@ import pageScript from "./assets/page.js" with { type: "text" };
 import style from "./assets/style.css" with { type: "text" };
 import { limitBody } from "./body_limit.ts";
 import { notice, page } from "./layout.ts";
+import { ownSiteOnly } from "./origin.ts";
 import { confirmRoutes } from "./pages/confirm.ts";
 import { enrolRoutes } from "./pages/enrol.ts";
 import { grantRoutes } from "./pages/grant.ts";
@@ -23,28 +25,51 @@ const SELF = ["'self'"];
 const NONE = ["'none'"];
 const ASSETS = { "style.css": style, "page.js": pageScript, "ceremony.js": ceremony, "console.js": consoleScript };
 
-/** A name that an outside site has pointed at this machine shows in Host, and that site's own requests in Origin. */
-export function ownSiteOnly(origin: string): MiddlewareHandler {
-  const { host } = new URL(origin);
-  return (c, next) => {
-    if (URL.parse(c.req.url)?.host !== host) throw new Problem(403, `This page is served at ${origin} only.`);
-    if ((c.req.header("origin") ?? origin) !== origin) throw new Problem(403, "Another site sent this request.");
-    return next();
-  };
+/** A client that signs in through a popup waits for a message from it, which an opener policy would cut off. */
+const IN_A_POPUP = /^\/(authorize$|grant\/)/;
+
+function webOf(options: WebOptions): Web {
+  const ceremonies = new Ceremonies(options.store, options.origin);
+  return { ...options, ceremonies, sessions: new Sessions(options.store, ceremonies) };
+}
+
+/** Whether a page is about a grant that was asked of the service. */
+function isOfService({ store: { grants, confirmations } }: Web, id: string): boolean {
+  const grant = grants.byId(confirmations.byId(id)?.connection ?? id);
+  return grant !== undefined && offerOf(grant).redirect !== undefined;
 }
 
 /** `more` adds routes that only some processes serve, such as the console. */
 export function createApp(options: WebOptions, more: (web: Web) => Hono[] = () => []): Hono {
-  const { store, origin, warn } = options;
-  const ceremonies = new Ceremonies(store, origin);
-  const web: Web = { ...options, ceremonies, sessions: new Sessions(store, ceremonies) };
+  const web = webOf(options);
+  const decisions = (shared: boolean): Hono[] => [grantRoutes({ ...web, shared }), confirmRoutes({ ...web, shared })];
+  // Any process that shares the state file can show the service's requests, and must guard them as the service does.
+  const strict = guarded(web, decisions(true));
+  const detour = new Hono().use(
+    "/:kind{grant|confirm}/:id/*",
+    async (c, next) => isOfService(web, c.req.param("id")) ? await strict.fetch(c.req.raw, c.env) : await next(),
+  );
+  const routes = [web.sessions.routes, enrolRoutes(web), ...decisions(web.shared), ...more(web)];
+  return guarded(web, routes, web.shared ? undefined : detour);
+}
+
+/** All that `enroll` serves. */
+export function createEnrolmentApp(options: WebOptions): Hono {
+  const web = webOf(options);
+  return guarded(web, [enrolRoutes(web)]);
+}
+
+/** `first` sees each request before its body is read. */
+function guarded({ origin, warn }: Web, pages: Hono[], first: Hono = new Hono()): Hono {
   const app = new Hono()
+    .route("/", first)
     .use(secureHeaders({
       contentSecurityPolicy: {
         ...{ defaultSrc: NONE, scriptSrc: SELF, styleSrc: SELF, connectSrc: SELF, imgSrc: ["data:"] },
         ...{ baseUri: NONE, formAction: NONE, frameAncestors: NONE },
       },
       xFrameOptions: "DENY",
+      crossOriginOpenerPolicy: false,
       strictTransportSecurity: origin.startsWith("https:") && "max-age=15552000",
       // The address is the secret.
       referrerPolicy: "same-origin",
@@ -53,6 +78,7 @@ export function createApp(options: WebOptions, more: (web: Web) => Hono[] = () =
       await next();
       // A page can hold stored values.
       c.header("cache-control", "no-store");
+      if (!IN_A_POPUP.test(c.req.path)) c.header("cross-origin-opener-policy", "same-origin");
     })
     .use(ownSiteOnly(origin), csrf({ origin }), limitBody(MAX_BODY_BYTES));
 
@@ -60,9 +86,7 @@ export function createApp(options: WebOptions, more: (web: Web) => Hono[] = () =
     const type = name.endsWith(".css") ? "text/css" : "text/javascript";
     app.get(`/${name}`, (c) => c.body(text, 200, { "content-type": `${type}; charset=utf-8` }));
   }
-  for (const routes of [web.sessions.routes, enrolRoutes(web), grantRoutes(web), confirmRoutes(web), ...more(web)]) {
-    app.route("/", routes);
-  }
+  for (const routes of pages) app.route("/", routes);
   return app
     .notFound(() => {
       throw new Problem(404, "There is no page here. Check that you copied the whole link.");

@@ -2,18 +2,30 @@ import type { Context, MiddlewareHandler } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { Problem } from "../problem.ts";
 
-const CUT_SHORT = new Problem(400, "The request ended early.");
+/** A request whose body never ends must not keep its place among those under way. */
+const BODY_SECONDS = 15;
 
-/** Throws `tooLarge` if the body is over `maxSize`, without reading more of it than that. */
-export async function checkBodySize(c: Context, maxSize: number, tooLarge: Problem): Promise<void> {
+const CUT_SHORT = new Problem(400, "The request ended early.");
+const TOO_SLOW = new Problem(408, `The request's body did not arrive within ${BODY_SECONDS} seconds.`);
+
+async function read(c: Context, maxSize: number, tooLarge: Problem): Promise<string> {
   // Hono's check makes a stream of every body, which is slower to read.
-  if (Number(c.req.header("content-length")) <= maxSize && !c.req.header("transfer-encoding")) return;
-  const check = bodyLimit({ maxSize, onError: () => Promise.reject(tooLarge) });
-  // Anyone can hang up halfway. That is no fault of the server's, and must not fill its log.
-  await check(c, () => Promise.resolve()).catch((error) => Promise.reject(error === tooLarge ? error : CUT_SHORT));
+  const isKnownToFit = Number(c.req.header("content-length")) <= maxSize && !c.req.header("transfer-encoding");
+  if (!isKnownToFit) await bodyLimit({ maxSize, onError: () => Promise.reject(tooLarge) })(c, () => Promise.resolve());
+  return await c.req.text();
+}
+
+/** Rejects with `tooLarge` if the body is over `maxSize`, without reading more of it than that. Hono keeps the text. */
+export function readBody(c: Context, maxSize: number, tooLarge: Problem): Promise<string> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => reject(TOO_SLOW), BODY_SECONDS * 1000);
+    // Anyone can hang up halfway, which is no fault of the server's.
+    read(c, maxSize, tooLarge).then(resolve, (error) => reject(error === tooLarge ? error : CUT_SHORT))
+      .finally(() => clearTimeout(timer));
+  });
 }
 
 export function limitBody(maxSize: number): MiddlewareHandler {
   const tooLarge = new Problem(413, `The request is over ${maxSize} bytes.`);
-  return (c, next) => checkBodySize(c, maxSize, tooLarge).then(next);
+  return (c, next) => c.req.method === "POST" ? readBody(c, maxSize, tooLarge).then(next) : next();
 }

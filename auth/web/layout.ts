@@ -15,7 +15,7 @@ export function page(title: string, content: Html, script?: string): string {
         ${script && html`<script type="module" src="/${script}.js"></script>`}
       </head>
       <body class="${script}">
-        <header>Demo Database MCP</header>
+        <header>Demo Database MCP <span id="session"></span></header>
         <main tabindex="-1">${content}</main>
       </body>
     </html>

@@ -29,6 +29,15 @@ export function signInForm(why: string): Html {
   `;
 }
 
+/** For the header of every page. */
+function showSession(person: string | undefined): Html {
+  return person ? html`Signed in as <b>${person}</b> <button type="button">Sign out</button>` : html``;
+}
+
+function keyOf(c: Context): string {
+  return sha256(c.req.header("authorization") ?? "");
+}
+
 export class Sessions {
   readonly #open = new Map<string, { passkey: string; until: number }>();
   readonly #key = randomId("", 32);
@@ -37,9 +46,17 @@ export class Sessions {
   constructor(private readonly store: Store, private readonly ceremonies: Ceremonies) {}
 
   get routes(): Hono {
-    return new Hono().basePath("/sign-in/:attempt")
-      .post("/options", (c) => c.json(this.ceremonies.optionsFor(this.#challengesFor(c.req.param("attempt"))[0]!)))
-      .post("/approve", async (c) => {
+    return new Hono()
+      .get("/sign-in", (c) => c.html(showSession(this.personOf(c)).markup))
+      .post("/sign-out", (c) => {
+        this.#open.delete(keyOf(c));
+        return c.body(null, 204);
+      })
+      .post(
+        "/sign-in/:attempt/options",
+        (c) => c.json(this.ceremonies.optionsFor(this.#challengesFor(c.req.param("attempt"))[0]!)),
+      )
+      .post("/sign-in/:attempt/approve", async (c) => {
         const attempt = c.req.param("attempt");
         const { passkey, counter } = await this.ceremonies.verify(await bodyOf(c), this.#challengesFor(attempt));
         if (this.#spent.has(attempt) || !this.store.passkeys.noteUse(passkey.fingerprint, counter)) {
@@ -53,7 +70,7 @@ export class Sessions {
 
   /** A session ends with its passkey. */
   personOf(c: Context): string | undefined {
-    const session = this.#open.get(sha256(c.req.header("authorization") ?? ""));
+    const session = this.#open.get(keyOf(c));
     if (!session || session.until < Date.now()) return undefined;
     return this.store.passkeys.list().find(({ fingerprint }) => fingerprint === session.passkey)?.person;
   }

@@ -1,6 +1,10 @@
+import type { Subject } from "../authority.ts";
 import type { Ceremonies } from "../passkeys/ceremony.ts";
 import type { Store } from "../store/store.ts";
 import type { Sessions } from "./sign_in.ts";
+
+/** Who may approve for a source, if not everyone who is enrolled, and how many of them must confirm a change. */
+export type Policy = Pick<Subject, "approvers" | "approvals">;
 
 export interface WebOptions {
   store: Store;
@@ -8,6 +12,8 @@ export interface WebOptions {
   origin: string;
   /** Whether others than the owner can reach it, so that holding a link is not enough to see rows or to decline. */
   shared: boolean;
+  /** What today's config says of a source. For one that it does not name, what was stored with a request holds. */
+  policyOf?(source: string): Policy | undefined;
   warn(message: string): void;
 }
 

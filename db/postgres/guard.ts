@@ -9,7 +9,8 @@ import { checkTrustedNames } from "../trusted.ts";
 import { type Connection, RESET, type Text } from "./connection.ts";
 import { restricts } from "./hidden.ts";
 import { OWNER_SCHEMA } from "./owner_role.ts";
-import { hasOneReading, type Token, tokenize } from "./sql_text.ts";
+import type { Token } from "../change/batch_sql.ts";
+import { hasOneReading, tokenize } from "./sql_text.ts";
 
 export const READS_ONLY = "run_query only reads: one SELECT, VALUES, TABLE, EXPLAIN or SHOW. " +
   "To change data use insert_row, update_rows, delete_rows or apply_changes.";

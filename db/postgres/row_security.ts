@@ -1,7 +1,8 @@
 /** Under row-level security a table looks empty, or smaller, and no error says why. */
 import type { Relation } from "./catalog.ts";
 import type { Connection, Step } from "./connection.ts";
-import { quoteName, type Token } from "./sql_text.ts";
+import type { Token } from "../change/batch_sql.ts";
+import { quoteName } from "./sql_text.ts";
 
 const MAX_TABLES = 20;
 

@@ -54,6 +54,28 @@ export async function startTask(args) {
   };
 }
 
+/** A command that keeps running. `lines` has what it has printed so far. */
+export function follow(args) {
+  const pipes = { stdin: "piped", stdout: "piped", stderr: "piped" };
+  const child = new Deno.Command(Deno.execPath(), { args: taskArguments(...args), env: ENV, ...pipes }).spawn();
+  const input = child.stdin.getWriter();
+  let [out, running] = ["", true];
+  const reading = child.stdout.pipeThrough(new TextDecoderStream()).pipeTo(
+    new WritableStream({ write: (text) => void (out += text) }),
+  );
+  const ended = Promise.all([child.status, new Response(child.stderr).text(), reading])
+    .then(([{ code }, err]) => ({ code, out, err })).finally(() => running = false);
+  return {
+    ended,
+    lines: () => out.split("\n").slice(0, -1),
+    type: (text) => input.write(new TextEncoder().encode(text)),
+    async [Symbol.asyncDispose]() {
+      if (running) child.kill("SIGTERM");
+      await Promise.all([ended, input.close().catch(() => {})]);
+    },
+  };
+}
+
 /** All processes below `pid`, parents first, each with its last argument as `role`. */
 export async function descendants(pid) {
   const { out } = await run("ps", ["-A", "-ww", "-o", "pid=,ppid=,stat=,args="]);

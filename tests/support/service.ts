@@ -53,21 +53,26 @@ export class Service {
     world.defer(() => this.stop());
   }
 
-  static async start(world, settings = {}) {
+  static async start(world, settings = {}, options) {
     const url = settings.http?.url ?? `http://localhost:${freePort()}`;
     world.configure({ ...settings, http: { url, ...settings.http } });
-    return await new Service(world, url).launch();
+    return await new Service(world, url).launch(undefined, options);
   }
 
-  async launch(args, options = {}) {
+  async launch(args, { command = PROGRAM.executable, ...options } = {}) {
     if (!args) {
       const config = await this.world.config();
-      const { read, ...needs } = needsOf(config);
+      const { read, write, net } = needsOf(config);
       const words = ["serve", "--http", "--config", config.file];
-      args = launchArguments(PROGRAM, { ...needs, read: [...read, ...Object.values(config.http.tls ?? {})] }, words);
+      const { tls = {}, client_hosts: hosts } = config.http;
+      args = launchArguments(
+        PROGRAM,
+        { write, read: [...read, ...Object.values(tls)], net: [...net, ...hosts] },
+        words,
+      );
     }
     const pipes = { stdin: "null", stdout: "piped", stderr: "piped" };
-    const child = this.child = new Deno.Command(PROGRAM.executable, { args, env: ENV, ...pipes, ...options }).spawn();
+    const child = this.child = new Deno.Command(command, { args, env: ENV, ...pipes, ...options }).spawn();
     const from = this.log.length;
     const output = [child.stdout, child.stderr].map(async (stream) => {
       for await (const text of stream.pipeThrough(new TextDecoderStream())) this.log += text;
@@ -82,6 +87,11 @@ export class Service {
   stop() {
     this.child?.kill("SIGTERM");
     return this.exited;
+  }
+
+  /** The lines of its log that are JSON. */
+  failures() {
+    return this.log.split("\n").slice(0, -1).filter((line) => line.startsWith("{")).map((line) => JSON.parse(line));
   }
 
   get(path, headers) {
@@ -194,6 +204,7 @@ export class Service {
       authorization: `Bearer ${await passkey.approve(`${this.origin}/sign-in/${crypto.randomUUID()}`)}`,
     };
     return {
+      headers,
       sees: async ({ link }) => (await this.get(link, headers)).text,
       decline: ({ link }) => post(`${link}/decline`, {}, headers),
       console: (step, body) => post(`${this.origin}/console/${step}`, body, headers),

@@ -17,6 +17,7 @@ function onPath(...names) {
 
 const executablePath = Deno.env.get("CHROMIUM") ?? onPath("chromium", "chromium-browser", "google-chrome");
 
+export const NO_OPENSSL = !onPath("openssl") && "it needs openssl on PATH";
 export const NO_BROWSER = !(executablePath && onPath("openssl")) && !Deno.env.get("REQUIRE_CHROMIUM") &&
   "it needs Chromium and openssl on PATH";
 
@@ -35,14 +36,20 @@ async function tunnelTo(world, port) {
   return `http://127.0.0.1:${tunnel.address().port}`;
 }
 
-/** Resolves to the `http` settings, and a `fetch` and a `browser` that reach that host and trust its certificate. */
-export async function madeUpHost(world) {
-  const [cert, key, port] = [`${world.folder}/cert.pem`, `${world.folder}/key.pem`, freePort()];
+/** Resolves to the paths of a new certificate for `host` and of its key. */
+export async function certificateFor(world, host) {
+  const [cert, key] = [`${world.folder}/cert.pem`, `${world.folder}/key.pem`];
   const { code, err } = await run("openssl", [
-    ...`req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=${HOST} -addext subjectAltName=DNS:${HOST}`.split(" "),
+    ...`req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=${host} -addext subjectAltName=DNS:${host}`.split(" "),
     ...["-addext", "basicConstraints=critical,CA:FALSE", "-out", cert, "-keyout", key],
   ]);
   assert.equal(code, 0, err);
+  return { cert, key };
+}
+
+/** Resolves to the `http` settings, and a `fetch` and a `browser` that reach that host and trust its certificate. */
+export async function madeUpHost(world) {
+  const [{ cert, key }, port] = [await certificateFor(world, HOST), freePort()];
   const pem = Deno.readTextFileSync(cert);
   const client = world.use(Deno.createHttpClient({ caCerts: [pem], proxy: { url: await tunnelTo(world, port) } }));
   const spki = hash("sha256", new X509Certificate(pem).publicKey.export({ type: "spki", format: "der" }), "base64");

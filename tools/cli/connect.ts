@@ -53,6 +53,17 @@ function commandLines(name: string, entry: Entry): [claude: string, codex: strin
   ];
 }
 
+/** Claude Desktop takes no URL in its config file, so `mcp-remote` stands between it and the service. */
+function forClaudeDesktop(entry: Entry): Entry {
+  return "url" in entry ? { command: "npx", args: ["-y", "mcp-remote", entry.url] } : entry;
+}
+
+function forOpencode(entry: Entry): object {
+  return "url" in entry
+    ? { type: "remote", url: entry.url }
+    : { type: "local", command: [entry.command, ...entry.args], environment: entry.env };
+}
+
 export async function run(invocation: Invocation): Promise<void> {
   const { flags, program } = invocation;
   const config = await invocation.config();
@@ -69,10 +80,16 @@ export async function run(invocation: Invocation): Promise<void> {
   else {
     const lines = entries.map(([name, entry]) => commandLines(name, entry));
     print("Claude Code:", "", ...lines.map(([claude]) => claude), "", "Codex:", "", ...lines.map(([, codex]) => codex));
-    print("", "Claude Desktop (claude_desktop_config.json) and Cursor (.cursor/mcp.json):", "");
-    printJson({ mcpServers: Object.fromEntries(entries) });
-    print("", "VS Code (.vscode/mcp.json):", "");
-    printJson({ servers: Object.fromEntries(entries.map(([name, entry]) => [name, { type: "stdio", ...entry }])) });
+    const section = (heading: string, key: string, adapt: (entry: Entry) => object): void => {
+      print("", `${heading}:`, "");
+      printJson({ [key]: Object.fromEntries(entries.map(([name, entry]) => [name, adapt(entry)])) });
+    };
+    const desktop = "Claude Desktop (claude_desktop_config.json)";
+    const others = "Cursor (.cursor/mcp.json) and Gemini CLI (.gemini/settings.json)";
+    if (url) section(desktop, "mcpServers", forClaudeDesktop);
+    section(url ? others : `${desktop}, ${others}`, "mcpServers", (entry) => entry);
+    section("VS Code (.vscode/mcp.json)", "servers", (entry) => ({ type: "stdio", ...entry }));
+    section("opencode (opencode.json)", "mcp", forOpencode);
     if (url) warn("", "These work while `serve --http` is running. The client opens the grant page by itself.");
     else {
       warn(

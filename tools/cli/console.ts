@@ -5,7 +5,7 @@ import { ownerConsole } from "../../auth/web/console/routes.ts";
 import { Site } from "../../auth/web/site.ts";
 import type { Invocation } from "./invocation.ts";
 import { connectedConfig } from "../server/launch.ts";
-import { controlsFor } from "../server/controls.ts";
+import { controlsFor, policiesIn } from "../server/controls.ts";
 import { print, warn } from "./terminal.ts";
 
 export async function run(invocation: Invocation): Promise<void> {
@@ -16,7 +16,7 @@ export async function run(invocation: Invocation): Promise<void> {
   await using site = new Site(
     (origin) =>
       createApp(
-        { store, origin, shared: false, warn },
+        { store, origin, shared: false, policyOf: policiesIn(config), warn },
         (web) => [ownerConsole(web, controlsFor(config, store, invocation.program), secret)],
       ),
     { port: config.port, warn },

@@ -3,9 +3,11 @@ import { requestOwnerLink } from "../../auth/hosted/management.ts";
 import type { Service } from "../../auth/hosted/service.ts";
 import { ENROLMENT_MINUTES } from "../../auth/store/enrolments.ts";
 import { Store } from "../../auth/store/store.ts";
+import { PERSON } from "../../auth/text.ts";
+import { createEnrolmentApp } from "../../auth/web/app.ts";
+import { Site } from "../../auth/web/site.ts";
 import type { Config } from "../../config.ts";
-import { PERSON } from "../config/settings.ts";
-import { loopbackPages, servicePages, userOf } from "../server/assemble.ts";
+import { servicePages, userOf } from "../server/assemble.ts";
 import type { Invocation } from "./invocation.ts";
 import { connectedConfig } from "../server/launch.ts";
 import { serviceFor } from "../server/controls.ts";
@@ -30,7 +32,10 @@ async function enrolHosted(service: Service, { confirmations, grants }: Store): 
 async function enrolLocal(config: Config, store: Store, person: string): Promise<void> {
   if (!PERSON.test(person)) throw new Error("--name takes one word of letters and digits, which may hold . _ @ or -.");
   const { enrolments } = store;
-  await using site = loopbackPages(config, store, warn);
+  await using site = new Site((origin) => createEnrolmentApp({ store, origin, shared: false, warn }), {
+    port: config.port,
+    warn,
+  });
   const service = servicePages(config);
   const secret = enrolments.open(person, userOf(config, store));
   // Ctrl+C takes the link back, wherever it is served.

@@ -12,7 +12,7 @@ export async function run({ config, flags }: Invocation): Promise<void> {
   );
   if (grants.length === 0) return print(`No agent has access, according to ${stateDir}.`);
   printTable([
-    ["ID", "AGENT", "SCOPES", "STATUS", "UNTIL", "CALLS", "DATABASE", "SOURCE", "GRANTED BY"],
+    ["ID", "AGENT", "SCOPES", "STATUS", "UNTIL", "CALLS", "DATABASE", "SOURCE", "GRANTED BY", "FOR"],
     ...grants.map((grant) => [
       grant.id,
       grant.agent,
@@ -23,6 +23,7 @@ export async function run({ config, flags }: Invocation): Promise<void> {
       grant.database,
       grant.source || "-",
       grant.person ?? "-",
+      grant.holder ?? "-",
     ]),
   ]);
 }

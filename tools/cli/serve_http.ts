@@ -17,7 +17,7 @@ export async function run(invocation: Invocation): Promise<void> {
   const { origin, hosts, port, tls } = endpoint;
   const usual = needsOf(config);
   // A server on stdio needs all of loopback for its pages. The service has its one port for those.
-  const outbound = usual.net.filter((host) => !LOOPBACK_HOSTS.includes(host));
+  const outbound = [...usual.net.filter((host) => !LOOPBACK_HOSTS.includes(host)), ...config.http.client_hosts];
   const needs = {
     read: [...usual.read, ...Object.values(tls ?? {})],
     write: usual.write,
@@ -46,7 +46,7 @@ export async function run(invocation: Invocation): Promise<void> {
   if (outbound.length === 0) keepOnly();
   else confine(outbound, { config, needs });
   // A bound port needs no permission. But giving one up also gives up a wider one that covers it, which may be needed.
-  for (const host of hosts.filter((host) => !outbound.some((kept) => kept.startsWith(`${host}:`)))) {
+  for (const host of hosts.filter((host) => !outbound.some((kept) => `${kept}:`.startsWith(`${host}:`)))) {
     Deno.permissions.revokeSync({ name: "net", host: `${host}:${port}` });
   }
   if (flags.permissions) return print(JSON.stringify({ gate: held(probes), ...opened.find(({ held }) => held)?.held }));
@@ -55,12 +55,21 @@ export async function run(invocation: Invocation): Promise<void> {
     (["SIGINT", "SIGTERM"] as const).forEach((signal) => Deno.addSignalListener(signal, stop))
   );
   const pages = { rp: new URL(origin).hostname, link: (path: string) => Promise.resolve(origin + path) };
+  const [{ Log }, { recover }, { sourceFiles }] = await Promise.all([
+    import("../server/log.ts"),
+    import("../../auth/store/backup.ts"),
+    import("./backup.ts"),
+  ]);
+  const recovered = recover(store, sourceFiles(config, (_, i) => opened[i]!.database.name));
+  if (recovered) warn(`${recovered}. Revoke and remove again what you have revoked or removed since.`);
+  const log = new Log(warn);
   const gates: Gate[] = [];
   for (const [i, source] of config.sources.entries()) {
-    gates.push(stack.use(await assemble({ config, source, database: opened[i]!.database, store, pages, warn })).gate);
+    const parts = { config, source, database: opened[i]!.database, store, pages, warn: log.warner(source.name) };
+    gates.push(stack.use(await assemble(parts)).gate);
   }
   const { pathOf } = await import("../../auth/oauth/resources.ts");
-  const service = new (await import("../server/service.ts")).HttpService({ config, origin, store, gates, warn });
+  const service = new (await import("../server/service.ts")).HttpService({ config, origin, store, gates, log });
   ready.resolve(service);
   warn(...config.sources.map(({ name }) => `Serving ${origin}${pathOf(name)}`), `The console is at ${origin}/console`);
   if (!config.account && store.passkeys.list(pages.rp).length === 0) {

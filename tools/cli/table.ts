@@ -40,6 +40,14 @@ export const COMMANDS: Record<string, Command> = {
     flags: { "name NAME": "Whose it is. Default: owner" },
     load: () => import("./enroll.ts"),
   },
+  "token": {
+    about: "Print a link, and once that is approved a bearer token, for a client of the service that has no browser",
+    flags: {
+      "name NAME": "What will use it, such as nightly-report",
+      "for PERSON": "Whom it is for. It ends when they are removed. Default: whoever approves it",
+    },
+    load: () => import("./token.ts"),
+  },
   "passkeys": {
     about: "List the passkeys, remove one or all of one person's, or reset them all and revoke every local grant",
     operands: ["[remove FINGERPRINT | remove NAME | reset]", 2],
@@ -53,8 +61,8 @@ export const COMMANDS: Record<string, Command> = {
   "revoke": { about: "End one agent's access now", operands: ["ID", 1], load: () => import("./revoke.ts") },
   "console": { about: "Print a link to the owner's console, and serve it", load: () => import("./console.ts") },
   "audit": {
-    about: "Show the audit trail, export it as JSON Lines, or verify it or an export",
-    operands: ["[export | verify [FILE]]", 2],
+    about: "Show the audit trail, export it as JSON Lines, verify it or exports of it, or archive its oldest records",
+    operands: ["[export | verify [FILE...] | archive FILE]", Infinity],
     flags: {
       "agent NAME": "Only this agent, by its whole name or its grant id",
       "tool NAME": "Only this tool",
@@ -65,8 +73,22 @@ export const COMMANDS: Record<string, Command> = {
       "limit COUNT": "How many of the latest records to show. Default: 100",
       "head HASH": "For verify: a head that you saved earlier, which must still be in the chain",
       "key FINGERPRINTS": "For verify: the only passkeys that may appear, separated by commas",
+      "after NUMBER": "For export: only the records after this one",
+      "follow": "For export: keep running, and print each new record",
+      "before TIME": "For archive: move the records from before this time to FILE",
     },
     load: () => import("./audit.ts"),
+  },
+  "backup": {
+    about: "Copy the state file to a new file, also while it is served",
+    operands: ["FILE", 1],
+    load: () => import("./backup.ts"),
+  },
+  "forget": {
+    about: "Erase a text, such as an email address, from kept rows and the audit trail",
+    operands: ["TEXT", 1],
+    flags: { "dry-run": "Say what would be erased, and change nothing" },
+    load: () => import("./forget.ts"),
   },
   "restore": {
     about: "List the changes that have a kept copy, or undo one",

@@ -6,7 +6,7 @@ import {
   ProtocolError,
   ProtocolErrorCode,
 } from "@modelcontextprotocol/server";
-import type { Caller } from "../../auth/gate/call.ts";
+import type { Call, Caller } from "../../auth/gate/call.ts";
 import type { Gate } from "../../auth/gate/gate.ts";
 import { refuse, type Reply } from "../../auth/refusal.ts";
 import { brief } from "../../auth/text.ts";
@@ -20,6 +20,9 @@ export interface Sender {
   token?: string;
   client?: string;
   signal: AbortSignal;
+  scopes?: string[];
+  /** Is told how each call of a tool ended. */
+  observe?(call: Call, reply: Reply): void;
 }
 
 function resultOf(reply: Reply): CallToolResult {
@@ -53,8 +56,15 @@ export async function callTool(
   }
   const { token, attestation, action } = readArguments(tool, given, tokenIn);
   const reply = await gate.pass(
-    { ...caller, token: sender.token ?? token, offer: elicitation.offer, report: elicitation.report },
+    {
+      ...caller,
+      token: sender.token ?? token,
+      scopes: sender.scopes,
+      offer: elicitation.offer,
+      report: elicitation.report,
+    },
     { tool: name, attestation: elicitation.attestation ?? attestation, action },
   );
+  sender.observe?.({ tool: name, action }, reply);
   return (!reply.ok && reply.code === "confirmation_required" && elicitation.interruption) || resultOf(reply);
 }

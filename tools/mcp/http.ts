@@ -7,22 +7,31 @@ import {
   WebStandardStreamableHTTPServerTransport,
 } from "@modelcontextprotocol/server";
 import { type Context, Hono } from "hono";
+import { accepts } from "hono/accepts";
 import { randomId } from "../../auth/digest.ts";
+import type { Call } from "../../auth/gate/call.ts";
 import type { Gate } from "../../auth/gate/gate.ts";
+import type { Clients } from "../../auth/oauth/clients.ts";
 import { RESOURCE_METADATA } from "../../auth/oauth/discovery.ts";
+import { isOriginOf } from "../../auth/oauth/redirect_uri.ts";
 import type { Resources } from "../../auth/oauth/resources.ts";
-import type { Tokens } from "../../auth/oauth/tokens.ts";
-import { ownSiteOnly } from "../../auth/web/app.ts";
-import { checkBodySize } from "../../auth/web/body_limit.ts";
+import { bearerOf, type Holder, type Tokens } from "../../auth/oauth/tokens.ts";
+import type { Reply } from "../../auth/refusal.ts";
+import type { Scope } from "../../auth/scopes.ts";
+import { readBody } from "../../auth/web/body_limit.ts";
+import { anySite, OTHER_SITE, otherSiteOf } from "../../auth/web/origin.ts";
 import { Problem } from "../../auth/problem.ts";
 import { collectEvery } from "../../db/runtime/heap.ts";
 import type { Sender } from "./call.ts";
+import { scopeChallenge, scopesToAskFor, tokenChallenge } from "./challenge.ts";
 import { answerRead, asPlainRead } from "./plain_read.ts";
 import { createServer, MAX_MESSAGE_LENGTH } from "./server.ts";
 
 const MAX_REQUESTS_FOR_EACH_GRANT = 64;
 /** A grant that has too many requests under way must still be able to cancel one. */
 const MAX_CANCELLATION_BYTES = 2000;
+
+const BOTH_TYPES = "application/json, text/event-stream";
 
 const TOO_MANY = new Problem(429, `${MAX_REQUESTS_FOR_EACH_GRANT} requests are under way already. Wait for them.`);
 const TOO_LARGE = new Problem(
@@ -47,7 +56,8 @@ interface Exchange {
 
 /** One source at one path. */
 interface Route {
-  path: string;
+  /** The address of its resource metadata. */
+  metadata: string;
   gate: Gate;
   modern: McpHttpHandler;
 }
@@ -56,6 +66,10 @@ export interface HttpOptions {
   gates: Gate[];
   resources: Resources;
   tokens: Tokens;
+  clients: Clients;
+  /** Whether a missing scope is answered with a challenge, in place of the gate's refusal. */
+  stepUp: boolean;
+  observe(call: { source: string; grant: string; tool: string; reply: Reply; seconds: number }): void;
   warn(message: string): void;
 }
 
@@ -63,18 +77,20 @@ function rpcError(status: number, code: number, message: string, headers?: Heade
   return Response.json({ jsonrpc: "2.0", id: null, error: { code, message } }, { status, headers });
 }
 
-/** Tells the client where to find out how to get a token (RFC 9728). */
-function challenge(metadata: string, sentToken: boolean): Response {
-  return Response.json({ error: "invalid_token", error_description: "A human must grant access first." }, {
-    status: 401,
-    headers: {
-      "www-authenticate": `Bearer resource_metadata="${metadata}"${sentToken ? ', error="invalid_token"' : ""}`,
-    },
-  });
+/** The SDK wants both types named, though the answer here is always JSON. */
+function withUsualAccept(c: Context): Request {
+  const { raw } = c.req;
+  const given = raw.headers.get("accept");
+  if (given === BOTH_TYPES) return raw;
+  const match = (types: { type: string; q: number }[]): string =>
+    types.some(({ type, q }) => q > 0 && /^(\*\/\*|application\/(\*|json))$/i.test(type)) ? BOTH_TYPES : given!;
+  const headers = new Headers(raw.headers);
+  headers.set("accept", accepts(c, { header: "Accept", supports: [], default: BOTH_TYPES, match }));
+  return new Request(raw.url, { method: raw.method, headers, signal: raw.signal });
 }
 
 function hasUsualHeaders({ headers }: Request): boolean {
-  return headers.get("accept") === "application/json, text/event-stream" &&
+  return headers.get("accept") === BOTH_TYPES &&
     headers.get("content-type") === "application/json" &&
     SUPPORTED_PROTOCOL_VERSIONS.includes(headers.get("mcp-protocol-version") ?? "");
 }
@@ -100,7 +116,7 @@ export class McpEndpoints {
 
   constructor(private readonly options: HttpOptions) {
     const { gates, resources, warn } = options;
-    const ownSite = ownSiteOnly(resources.origin);
+    const site = anySite(resources.origin);
     for (const gate of gates) {
       const modern = createMcpHandler(
         ({ authInfo }) => createServer(gate, "modern", authInfo!.extra!.bearer as Bearer),
@@ -108,11 +124,12 @@ export class McpEndpoints {
       );
       this.#handlers.push(modern);
       for (const path of resources.pathsOf(gate.setup)) {
-        this.routes.all(path, ownSite, (c) => this.#admit(c, { path, gate, modern }));
+        const route = { metadata: resources.origin + RESOURCE_METADATA + path, gate, modern };
+        this.routes.all(path, site, (c) => this.#admit(c, route));
       }
     }
     this.routes
-      .all("/mcp/*", ownSite, () => rpcError(404, -32000, "There is no source here. `connect` prints each one's URL."))
+      .all("/mcp/*", site, () => rpcError(404, -32000, "There is no source here. `connect` prints each one's URL."))
       .onError((error) => {
         if (error instanceof Problem) {
           return rpcError(error.status, -32000, error.message, error === TOO_MANY ? { "retry-after": "1" } : {});
@@ -133,14 +150,16 @@ export class McpEndpoints {
 
   /** Nothing of the body is read before the token is known to be live. */
   async #admit(c: Context, route: Route): Promise<Response> {
-    const { tokens, resources } = this.options;
+    const { tokens, clients, resources } = this.options;
     this.#worked();
-    const given = /^Bearer +(\S+)$/i.exec(c.req.header("authorization") ?? "")?.[1];
+    const given = bearerOf(c);
     const holder = given && tokens.authenticate(given, route.gate.setup);
-    if (!holder) return challenge(resources.origin + RESOURCE_METADATA + route.path, given !== undefined);
+    if (!holder) return tokenChallenge(route.metadata, given !== undefined);
+    const site = otherSiteOf(c, resources.origin);
+    if (site !== undefined && !isOriginOf(site, clients.known(holder.client)?.redirectUris ?? [])) throw OTHER_SITE;
     if (c.req.method !== "POST") return rpcError(405, -32000, "Only POST is served here.", { allow: "POST" });
 
-    const { token, grant } = holder;
+    const { grant } = holder;
     const exchanges = this.#underWay.get(grant.id) ?? new Set();
     const crowded = exchanges.size >= MAX_REQUESTS_FOR_EACH_GRANT;
     const exchange: Exchange = { abort: new AbortController() };
@@ -157,26 +176,43 @@ export class McpEndpoints {
       }
       if (crowded) throw TOO_MANY;
 
-      const bearer = { token, client: grant.agent, signal: exchange.abort.signal };
-      if (await isLegacyRequest(c.req.raw, message)) {
-        exchange.name = nameOf(message.id);
-        return await serveLegacy(route.gate, bearer, c.req.raw, message);
-      }
-      const authInfo = { token: "", clientId: grant.id, scopes: [], extra: { bearer } };
-      return await route.modern.fetch(c.req.raw, { parsedBody: message, authInfo });
+      const isLegacy = await isLegacyRequest(c.req.raw, message);
+      if (isLegacy) exchange.name = nameOf(message.id);
+      return await this.#answer(route, holder, exchange.abort.signal, (bearer) => {
+        if (isLegacy) return serveLegacy(route.gate, bearer, withUsualAccept(c), message);
+        const authInfo = { token: "", clientId: grant.id, scopes: [], extra: { bearer } };
+        return route.modern.fetch(c.req.raw, { parsedBody: message, authInfo });
+      });
     } finally {
       exchanges.delete(exchange);
       if (exchanges.size === 0) this.#underWay.delete(grant.id);
     }
   }
 
+  /** The gate refuses and records a call that lacks a scope, and only then does a challenge take the refusal's place. */
+  async #answer(
+    { gate: { setup: { subject } }, metadata }: Route,
+    { token, grant, scopes }: Holder,
+    signal: AbortSignal,
+    serve: (bearer: Bearer) => Promise<Response>,
+  ): Promise<Response> {
+    const started = performance.now();
+    let wanted: Scope[] | undefined;
+    const observe = (call: Call, reply: Reply): void => {
+      const seconds = (performance.now() - started) / 1000;
+      this.options.observe({ source: subject.source, grant: grant.id, tool: call.tool, reply, seconds });
+      if (!reply.ok && reply.code === "insufficient_scope") wanted = scopesToAskFor(call, scopes, subject.scopes);
+    };
+    const response = await serve({ token, client: grant.agent, scopes, signal, observe });
+    return wanted && this.options.stepUp ? scopeChallenge(metadata, wanted) : response;
+  }
+
   async #read(c: Context, crowded: boolean): Promise<Message | Response> {
-    if (crowded) await checkBodySize(c, MAX_CANCELLATION_BYTES, TOO_MANY);
-    else await checkBodySize(c, MAX_MESSAGE_LENGTH, TOO_LARGE);
+    const text =
+      await (crowded ? readBody(c, MAX_CANCELLATION_BYTES, TOO_MANY) : readBody(c, MAX_MESSAGE_LENGTH, TOO_LARGE));
+    this.#worked(text.length / 2000);
     let message;
     try {
-      const text = await c.req.text();
-      this.#worked(text.length / 2000);
       message = JSON.parse(text);
     } catch {
       return rpcError(400, -32700, "The body is not JSON.");

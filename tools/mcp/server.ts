@@ -57,12 +57,8 @@ export function createServer(gate: Gate, era: "legacy" | "modern", bearer?: Requ
     const client = bearer?.client ?? (envelope?.[CLIENT_INFO_META_KEY] ?? server.getClientVersion())?.name;
     const signal = bearer ? AbortSignal.any([context.mcpReq.signal, bearer.signal]) : context.mcpReq.signal;
     const elicitation = era === "modern" ? byRepeating(context) : byRequest(server, context);
-    return callTool(
-      gate,
-      { token: bearer?.token, client, signal },
-      params,
-      Object.assign(elicitation, { report: reporter(context) }),
-    );
+    const channel = Object.assign(elicitation, { report: reporter(context) });
+    return callTool(gate, { ...bearer, client, signal }, params, channel);
   });
   return server;
 }

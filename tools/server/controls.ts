@@ -8,7 +8,8 @@ import { standingOf } from "../../auth/store/grants.ts";
 import type { Store } from "../../auth/store/store.ts";
 import type { Copy } from "../../auth/store/copies.ts";
 import type { Controls } from "../../auth/web/console/routes.ts";
-import type { Config } from "../../config.ts";
+import type { Policy } from "../../auth/web/web.ts";
+import type { Config, Source } from "../../config.ts";
 import { isPostgresUrl, nameOfUrl, type Opened, SupervisorClient } from "../../db/open.ts";
 import { childEnvironment, type Program } from "../../db/runtime/program.ts";
 import { openSource } from "./assemble.ts";
@@ -24,8 +25,13 @@ export function serviceFor(config: Config): Service {
   );
 }
 
+/** For `WebOptions.policyOf`. */
+export function policiesIn({ sources }: Config): (source: string) => Policy | undefined {
+  return (source) => sources.find(({ name }) => name === source);
+}
+
 /** A copy names its SQLite file. For PostgreSQL the way in is the login of a source for the same database. */
-function openFor(config: Config, copy: Copy, supervisor: SupervisorClient): Promise<Opened> {
+function sourceOf(config: Config, copy: Copy): Source {
   const file = { name: "", database: copy.database, isDemo: false, hide: [], scopes: SCOPE_NAMES, approvals: 1 };
   const source = !isPostgresUrl(copy.database)
     ? file
@@ -37,9 +43,12 @@ function openFor(config: Config, copy: Copy, supervisor: SupervisorClient): Prom
       `${config.file} has no source for ${copy.database}. Name its config with --config, or its URL with --db.`,
     );
   }
-  return openSource({ ...config, limits: { ...config.limits, query_seconds: RESTORE_SECONDS } }, source, {
-    supervisor,
-  });
+  return source;
+}
+
+function openFor(config: Config, copy: Copy, supervisor: SupervisorClient): Promise<Opened> {
+  const limits = { ...config.limits, query_seconds: RESTORE_SECONDS };
+  return openSource({ ...config, limits }, sourceOf(config, copy), { supervisor });
 }
 
 export function controlsFor(config: Config, store: Store, program?: Program): Controls {
@@ -60,7 +69,8 @@ export function controlsFor(config: Config, store: Store, program?: Program): Co
       const copy = findCopy(store, id);
       await using supervisor = new SupervisorClient(program!, childEnvironment());
       await using opened = await openFor(config, copy, supervisor);
-      return await restore({ store, database: opened.database, undo: config.undo }, copy, options);
+      const { ownerRole } = sourceOf(config, copy);
+      return await restore({ store, database: opened.database, undo: config.undo, ownerRole }, copy, options);
     },
   };
 }
@@ -82,13 +92,14 @@ export function approversControls(config: Config, store: Store, setups: GateSetu
     },
     async restore(id, options) {
       const copy = findCopy(store, id);
-      const { subject: { approvals }, database } = setupFor(copy, options.by!);
+      const setup = setupFor(copy, options.by!);
+      const { approvals } = setup.subject;
       if (approvals > 1) {
         throw new Error(
           `A change here needs ${approvals} people. Ask an agent to undo ${id}, and confirm that together.`,
         );
       }
-      return await restore({ store, database, undo: config.undo }, copy, options);
+      return await restore(setup, copy, options);
     },
   };
 }

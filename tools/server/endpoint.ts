@@ -19,7 +19,7 @@ export function hasService({ http: { url, listen, tls } }: Config): boolean {
 }
 
 /** Throws if tokens would cross a network in the clear, or if no passkey could work. */
-export function endpointOf({ http: { url, listen, tls }, account, file }: Config): Endpoint {
+export function endpointOf({ http: { url, listen, tls, trusted_proxy: proxy }, account, file }: Config): Endpoint {
   const refuse = (why: string): never => {
     throw new Error(`Cannot serve as ${file} says: ${why}`);
   };
@@ -30,9 +30,10 @@ export function endpointOf({ http: { url, listen, tls }, account, file }: Config
   const port = Number(ownPort ?? (urlPort || (protocol === "https:" ? 443 : 80)));
   if (port < 1 || port > 65_535) refuse("the port must be between 1 and 65535.");
   if (tls && protocol !== "https:") refuse("http.tls is set, so http.url must start with https.");
-  if (!tls && host && !LOOPBACK_HOSTS.includes(host)) {
+  if (!tls && host && !LOOPBACK_HOSTS.includes(host) && !(proxy && protocol === "https:")) {
     refuse(
-      `http.listen would take plain http on ${host}, off loopback. Set http.tls, or listen on 127.0.0.1 behind a proxy.`,
+      `http.listen would take plain http on ${host}, off loopback. Set http.tls, listen on 127.0.0.1 behind a proxy, ` +
+        "or set http.trusted_proxy with an https http.url.",
     );
   }
   if (!account && isIP(hostname.replace(/^\[|\]$/g, ""))) {

@@ -1,9 +1,10 @@
-/** Everything that the service answers, put together: MCP, OAuth, the pages and the health check. */
+/** Everything that the service answers, put together: MCP, OAuth, the pages and monitoring. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { Hono } from "hono";
 import type { Gate } from "../../auth/gate/gate.ts";
 import { revokeConnection } from "../../auth/hosted/management.ts";
 import { authorizeRoutes } from "../../auth/oauth/authorize.ts";
+import { Clients } from "../../auth/oauth/clients.ts";
 import { oauthEndpoints } from "../../auth/oauth/endpoints.ts";
 import { Resources } from "../../auth/oauth/resources.ts";
 import { ticketRoutes } from "../../auth/oauth/tickets.ts";
@@ -13,7 +14,10 @@ import { createApp } from "../../auth/web/app.ts";
 import { sharedConsole } from "../../auth/web/console/routes.ts";
 import type { Config } from "../../config.ts";
 import { McpEndpoints } from "../mcp/http.ts";
-import { approversControls, serviceFor } from "./controls.ts";
+import { approversControls, policiesIn, serviceFor } from "./controls.ts";
+import type { Log } from "./log.ts";
+import { Monitor, MONITORING, routeOf } from "./monitor.ts";
+import { type Peer, peerOf } from "./peer.ts";
 
 /** After a signal, what is running has this long to finish before it is cancelled and rolled back. */
 const FINISH_MS = 3000;
@@ -25,45 +29,55 @@ interface Parts {
   origin: string;
   store: Store;
   gates: Gate[];
-  warn(message: string): void;
+  log: Log;
 }
 
 export class HttpService {
   readonly #app: Hono;
   readonly #mcp: McpEndpoints;
+  readonly #monitor: Monitor;
   readonly #answering = new Set<Promise<Response>>();
   #stopping = false;
 
   constructor(private readonly parts: Parts) {
-    const { config, origin, store, gates, warn } = parts;
+    const { config, origin, store, gates, log } = parts;
+    const warn = log.warner();
     const setups = gates.map(({ setup }) => setup);
     const resources = new Resources(origin, setups);
-    const tokens = new Tokens(store, resources, async ({ authority, id }) => {
+    const clients = new Clients(store.oauthClients, config.http.client_hosts);
+    const tokens = new Tokens(store, resources, clients, async ({ authority, id }) => {
       if (authority !== "hosted" || !config.account) return;
       await revokeConnection(serviceFor(config), id).catch((error) => warn(error.message));
     });
-    const pages = createApp({ store, origin, shared: true, warn }, (web) => [
-      authorizeRoutes(store, resources),
-      ticketRoutes(store, resources),
+    const pages = createApp({ store, origin, shared: true, policyOf: policiesIn(config), warn }, (web) => [
+      authorizeRoutes(store, resources, clients),
+      ticketRoutes(store, resources, web.sessions),
       sharedConsole(web, approversControls(config, store, setups)),
     ]);
-    this.#mcp = new McpEndpoints({ gates, resources, tokens, warn });
+    this.#monitor = new Monitor(store, setups, tokens, log);
+    const [stepUp, observe] = [config.http.step_up, this.#monitor.called];
+    this.#mcp = new McpEndpoints({ gates, resources, tokens, clients, stepUp, observe, warn });
     this.#app = new Hono()
-      // A monitor calls by address rather than by name, so this alone takes any Host.
-      .get("/healthz", (c) => this.#canRecord() ? c.text("ok\n") : c.text("The state file cannot be written.\n", 503))
+      .route("/", this.#monitor.routes)
       .route("/", this.#mcp.routes)
-      .route("/", oauthEndpoints(resources, store.oauthClients, tokens, warn))
+      .route("/", oauthEndpoints(resources, clients, tokens, warn))
       .notFound((c) => pages.fetch(c.req.raw, c.env));
+    // The authority would end each of these at its next call. Until then it would be listed as live.
+    for (const grant of store.grants.live()) {
+      const subject = resources.named(grant.source)?.subject;
+      if (subject?.database !== grant.database) continue;
+      store.tidy(() => store.grants.revokeUnlessApprovedBy(grant, subject.approvers));
+    }
   }
 
-  async answer(request: Request, info: Deno.ServeHandlerInfo): Promise<Response> {
+  async answer(request: Request, { remoteAddr }: Deno.ServeHandlerInfo<Deno.NetAddr>): Promise<Response> {
     if (this.#stopping) return new Response("The service is stopping.\n", { status: 503 });
-    const response = Promise.resolve(this.#app.fetch(request, info));
-    this.#answering.add(response);
+    const answer = this.#answer(request, peerOf(request, remoteAddr.hostname, this.parts.config.http.trusted_proxy));
+    this.#answering.add(answer);
     try {
-      return await response;
+      return await answer;
     } finally {
-      this.#answering.delete(response);
+      this.#answering.delete(answer);
     }
   }
 
@@ -79,11 +93,14 @@ export class HttpService {
     await Promise.race([Promise.all(servers.map((server) => server.shutdown())), sleep(LINGER_MS)]);
   }
 
-  #canRecord(): boolean {
-    try {
-      return this.parts.store.state.quickTransaction(() => true);
-    } catch {
-      return false;
-    }
+  async #answer(request: Request, peer: Peer): Promise<Response> {
+    const isProtected = peer.near || this.parts.config.http.tls || MONITORING.includes(routeOf(request));
+    const response = isProtected
+      ? await this.#app.fetch(request, peer)
+      : new Response("Plain HTTP is taken only from http.trusted_proxy.\n", { status: 403 });
+    // The rest of a body that is late would otherwise be waited for.
+    if (response.status === 408) response.headers.set("connection", "close");
+    await this.#monitor.answered(request, peer, response);
+    return response;
   }
 }

@@ -27,7 +27,9 @@ let ticket = takeTicket();
 
 /** Goes back to the client if the request is over. This page stays in view if the client is a program of its own. */
 async function answerClient(step, form) {
-  const { redirect } = await (await request(`/authorize/${step}`, { ...form, ticket })).json();
+  const { redirect, person } = await (await request(`/authorize/${step}`, { ...form, ticket })).json();
+  // This changes the field only until someone types in it.
+  if (person) main.querySelector("[name=for]")?.setAttribute("value", person);
   if (!redirect) return;
   ticket = undefined;
   sessionStorage.removeItem(`ticket ${here}`);

@@ -62,7 +62,25 @@ export async function sign(path, form) {
 
 export async function signIn() {
   session.set(await (await sign(`/sign-in/${crypto.randomUUID()}`, {})).text());
+  await showSession();
 }
+
+const signedIn = document.getElementById("session");
+
+async function showSession() {
+  signedIn.innerHTML = await (await request("/sign-in")).text();
+}
+
+signedIn.addEventListener("click", async ({ target }) => {
+  if (target.tagName !== "BUTTON") return;
+  // If the server cannot be told, this browser still forgets the session, and nobody else has it.
+  await request("/sign-out", {}).catch(() => {});
+  localStorage.removeItem("session");
+  location.reload();
+});
+// Rows must not stay on view in this browser's other tabs.
+addEventListener("storage", ({ key, newValue }) => key === "session" && !newValue && location.reload());
+if (session.get()) showSession().catch(() => {});
 
 export function explain(error) {
   if (!navigator.credentials) {

@@ -1,5 +1,5 @@
 import { type Context, Hono } from "hono";
-import type { Proposal } from "../../passkeys/ceremony.ts";
+import { type Proposal, TOO_LATE } from "../../passkeys/ceremony.ts";
 import type { Web } from "../web.ts";
 import { type Html, html } from "../html.ts";
 import { page } from "../layout.ts";
@@ -9,6 +9,8 @@ import { bodyOf } from "../sign_in.ts";
 /** A question for the human, as it stands now. One that is settled can only be looked at. */
 export interface Decision {
   view: Html;
+  /** It has all the approvals that it needs. So has one that can be withdrawn. */
+  approved?: boolean;
   propose?(form: unknown): Proposal;
   decline?(): void;
   /** Takes back an approval that has not been used. */
@@ -38,23 +40,27 @@ export function decisionRoutes(
     if (decision) return decision;
     throw new Problem(404, UNKNOWN_LINK);
   };
-  const step = <Name extends Exclude<keyof Decision, "view">>(c: Context, name: Name): NonNullable<Decision[Name]> => {
+  const step = <Name extends "propose" | "decline" | "withdraw">(
+    c: Context,
+    name: Name,
+  ): NonNullable<Decision[Name]> => {
     const act = found(c)[name];
     if (act) return act;
     throw new Problem(409, "This request has expired or was already decided. Reload the page.");
   };
-  // Two people can be signing the same request at once.
-  const ceremonyOf = (c: Context): string => `${c.req.param("id")} ${web.sessions.personOf(c)}`;
   return new Hono().basePath(`/${path}/:id`)
     .get("/", (c) => c.html(page(title, found(c).view, "ceremony")))
     .post("/options", async (c) => {
       const form = await bodyOf(c);
-      return c.json(web.ceremonies.begin(ceremonyOf(c), step(c, "propose")(form)));
+      return c.json(web.ceremonies.begin(c.req.param("id"), step(c, "propose")(form)));
     })
     .post("/approve", async (c) => {
-      step(c, "propose");
-      await web.ceremonies.finish(ceremonyOf(c), await bodyOf(c));
-      return c.html(found(c).view.markup);
+      const isOpen = (): boolean => found(c).propose !== undefined;
+      const enacted = await web.ceremonies.finish(c.req.param("id"), await bodyOf(c), isOpen);
+      const { view, approved, withdraw } = found(c);
+      // Of two people who approve together, the second is shown what the first has done.
+      if (enacted || approved || withdraw) return c.html(view.markup);
+      throw TOO_LATE;
     })
     .post("/:step{decline|withdraw}", (c) => {
       step(c, c.req.param("step") as "decline" | "withdraw")();

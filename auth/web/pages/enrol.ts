@@ -3,6 +3,7 @@ import { type Context, Hono } from "hono";
 import * as z from "zod";
 import type { Entry } from "../../audit/record.ts";
 import { randomId } from "../../digest.ts";
+import { TOO_LATE } from "../../passkeys/ceremony.ts";
 import { creationOptions, fingerprintOf, verifyCreation } from "../../passkeys/webauthn.ts";
 import type { Enrolment } from "../../store/enrolments.ts";
 import type { Passkey } from "../../store/passkeys.ts";
@@ -13,7 +14,7 @@ import { notice, page } from "../layout.ts";
 import { Problem } from "../../problem.ts";
 import { bodyOf } from "../sign_in.ts";
 
-const naming = z.object({ name: z.string().trim().min(1) }).catch({ name: "My passkey" });
+const naming = z.object({ name: z.string().trim() }).catch({ name: "" });
 
 interface Progress {
   attempt?: { challenge: string; name: string };
@@ -21,7 +22,7 @@ interface Progress {
   candidate?: Passkey;
 }
 
-function showForm(person: string, further: boolean): Html {
+function showForm(person: string, name: string, further: boolean): Html {
   return html`
     <h1>Create a passkey for ${person}</h1>
     <p>
@@ -29,7 +30,7 @@ function showForm(person: string, further: boolean): Html {
       data. ${further && "A passkey that is already enrolled must then approve this one."}
     </p>
     <form>
-      <div class="fields"><label>A name to know it by <input name="name" value="My passkey" maxlength="60"></label></div>
+      <div class="fields"><label>A name to know it by <input name="name" value="${name}" maxlength="60"></label></div>
       <p role="alert"></p>
       <div class="buttons"><button class="primary" data-action="create">Create passkey</button></div>
     </form>
@@ -52,15 +53,17 @@ function showVouching({ name, person }: Passkey): Html {
   `;
 }
 
-function showCreated({ fingerprint }: Passkey): Html {
+function showCreated({ fingerprint, name }: Passkey): Html {
   const text =
-    html`It can now approve what agents ask for. Its fingerprint is <code>${fingerprint}</code>. You can close this page.`;
+    html`<b>${name}</b> can now approve what agents ask for. Its fingerprint is <code>${fingerprint}</code>. You can close this page.`;
   return notice("good", "Passkey created", text);
 }
 
 export function enrolRoutes({ store, ceremonies, origin }: Web): Hono {
   const { state, enrolments, passkeys } = store;
   const { rp } = ceremonies;
+  const nameFor = (person: string, given: string = ""): string =>
+    passkeys.freeName(brief(given, 60) || `${person}'s passkey`);
   const underWay = new Map<string, Progress>();
   const opened = (c: Context): Enrolment & { secret: string; progress: Progress } => {
     const secret = c.req.param("secret")!;
@@ -94,13 +97,16 @@ export function enrolRoutes({ store, ceremonies, origin }: Web): Hono {
   return new Hono().basePath("/enroll/:secret")
     .get("/", (c) => {
       const { person, progress: { candidate } } = opened(c);
-      const content = candidate ? showVouching(candidate) : showForm(person, passkeys.list(rp).length > 0);
+      const content = candidate
+        ? showVouching(candidate)
+        : showForm(person, nameFor(person), passkeys.list(rp).length > 0);
       return c.html(page("Create a passkey", content, "ceremony"));
     })
     .post("/creation", async (c) => {
       const { person, progress } = opened(c);
-      progress.attempt = { challenge: randomId("", 32), name: brief(naming.parse(await bodyOf(c)).name, 60) };
-      return c.json(creationOptions(progress.attempt.challenge, rp, person, passkeys.list(rp)));
+      const [challenge, name] = [randomId("", 32), nameFor(person, naming.parse(await bodyOf(c)).name)];
+      progress.attempt = { challenge, name };
+      return c.json(creationOptions(challenge, rp, { person, name }, passkeys.list(rp)));
     })
     .post("/create", async (c) => {
       const { secret, person, user, progress } = opened(c);
@@ -125,6 +131,8 @@ export function enrolRoutes({ store, ceremonies, origin }: Web): Hono {
     .post("/options", (c) => {
       const { secret, user, progress: { candidate } } = opened(c);
       if (!candidate) throw new Problem(409, "Create the new passkey first.");
+      // Another may have taken the name while this one waited.
+      candidate.name = passkeys.freeName(candidate.name);
       return c.json(
         ceremonies.begin(secret, {
           entry: entryFor(user, candidate),
@@ -134,7 +142,7 @@ export function enrolRoutes({ store, ceremonies, origin }: Web): Hono {
     })
     .post("/approve", async (c) => {
       const { secret, progress } = opened(c);
-      await ceremonies.finish(secret, await bodyOf(c));
+      if (!await ceremonies.finish(secret, await bodyOf(c))) throw TOO_LATE;
       return c.html(showCreated(progress.candidate!).markup);
     });
 }

@@ -1,28 +1,10 @@
 // The audit trail: complete, free of secrets, and evident when it is tampered with.
 import assert from "node:assert/strict";
-import { createHash } from "node:crypto";
-import { DatabaseSync } from "node:sqlite";
 import { setTimeout as sleep } from "node:timers/promises";
-import { ROOT, run, task, until } from "../../support/process.ts";
+import { Store } from "../../../auth/store/store.ts";
+import { erased, linesOf, rechain, stateOf, verify } from "../../support/chain.ts";
+import { ROOT, run, until } from "../../support/process.ts";
 import { ALL, test, testBoth } from "../../support/world.ts";
-
-/** Written from docs/audit.md, and sharing no code with the program. */
-function hashOf({ hash: _, ...record }) {
-  const sorted = (_key, value) =>
-    value?.constructor === Object
-      ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => a < b ? -1 : 1))
-      : value;
-  return createHash("sha256").update(JSON.stringify(record, sorted)).digest("hex");
-}
-
-/** What a forger does after an edit. */
-function rechain(records) {
-  let prev = "0".repeat(64);
-  return records.map((record, i) => {
-    const linked = { ...record, seq: i + 1, prev };
-    return { ...linked, hash: prev = hashOf(linked) };
-  });
-}
 
 async function history(world) {
   const agent = await world.agent(ALL, { agent: "analyst" });
@@ -33,14 +15,6 @@ async function history(world) {
   await world.confirmed(agent, "update_rows", { table: "u", set: { name: "Quentin" }, where: "id = 1" });
   return agent;
 }
-
-function verify(world, text, ...flags) {
-  Deno.writeTextFileSync(`${world.folder}/export.jsonl`, text);
-  return task(["audit", "verify", "export.jsonl", ...flags], { cwd: world.folder });
-}
-
-const linesOf = (records) => records.map((record) => JSON.stringify(record) + "\n").join("");
-const stateOf = (world) => new DatabaseSync(`${world.stateDir}/state.db`);
 
 testBoth("every step is one link of a chain that a stranger can check, and it holds no secret", async (world) => {
   const agent = await history(world);
@@ -99,7 +73,7 @@ test("each kind of tampering is found, at its first bad record", async (world) =
       [3, /removed or moved/, records.toSpliced(3, 1)],
       [3, /removed or moved/, records.toSpliced(3, 2, records[4], records[3])],
       [0, /removed or moved/, records.slice(1)],
-      [3, /newer release/, edit(3, { v: 3 })],
+      [3, /newer release/, edit(3, { v: 4 })],
       [confirmation, /different history/, rechain(edit(3, { summary: "Nothing much" }))],
       [grant, /signature does not match/, rechain(edit(grant, { scope: "db:read" }))],
       [confirmation, /signature does not match/, rechain(edit(confirmation, { summary: "Nothing much" }))],
@@ -119,6 +93,12 @@ test("each kind of tampering is found, at its first bad record", async (world) =
         /after its grant was revoked/,
         rechain([...records, { ...read, event: "revocation" }, { ...read, v: 1 }]),
       ],
+      [3, /edited/, edit(3, { summary: undefined })],
+      [3, /edited/, edit(3, { ...erased(records[3]), salts: undefined })],
+      [3, /no `forget` record/, records.with(3, erased(records[3]))],
+      [grant, /signature does not match/, rechain(edit(grant, { for: "mallory" }))],
+      [confirmation, /signature does not match/, rechain(edit(confirmation, { run: true }))],
+      [records.length, /whom its grant is for/, rechain([...records, { ...read, for: "mallory" }])],
       [grant, /another person/, rechain(edit(grant, { by: "mallory" }))],
       [records.length, /used before/, rechain([...records, records[confirmation]])],
     ]
@@ -129,6 +109,23 @@ test("each kind of tampering is found, at its first bad record", async (world) =
   }
   assert.match((await verify(world, linesOf(records).replace('"agent":', '"agent":"x","agent":'))).err, /twice/);
   assert.match((await verify(world, linesOf(records).slice(0, -20))).err, /not JSON/);
+});
+
+test("an intent can be settled long after, once its grant has ended and an outcome was unknown", async (world) => {
+  await history(world);
+  const intent = world.records().findLast(({ event }) => event === "intent");
+  using state = stateOf(world);
+  state.prepare("DELETE FROM audit WHERE seq > ?").run(intent.seq);
+  using store = new Store(world.stateDir);
+  const settle = (outcome) => store.audit.append({ ...intent, event: "call", intent: intent.seq, outcome });
+  settle("unknown");
+  store.audit.append({ event: "stop", connection: intent.connection, confirmation: intent.confirmation, by: "owner" });
+  store.grants.revoke(store.grants.byId(intent.connection), "Revoked");
+  await world.output("audit", "archive", "--before", "0s", `${world.folder}/old.jsonl`);
+  settle("executed");
+  assert.match(await world.output("audit", "verify"), /intact/);
+  settle("executed");
+  assert.match((await world.command("audit", "verify")).err, /settles no open intent/);
 });
 
 test("a saved head catches truncation, and a pinned key catches a whole new chain", async (world) => {

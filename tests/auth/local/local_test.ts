@@ -26,11 +26,12 @@ test("a token is inert until it is approved, and dead once it is declined", asyn
 test("an assertion that is wrong in any one way approves nothing", async (world) => {
   const { agent, link, origin } = await invited(world);
   const { passkey } = world;
-  const stale = passkey.assert(await optionsAt(link), origin);
+  const spent = await optionsAt(link);
+  await post(`${link}/approve`, passkey.assert(spent, origin, { verified: false }));
   for (
     const answer of [
       () => ({}),
-      () => stale,
+      () => passkey.assert(spent, origin),
       (options) => new Passkey().assert(options, origin),
       (options) => ({ ...new Passkey().assert(options, origin), id: passkey.id }),
       (options) => passkey.assert(options, "http://localhost:1"),
@@ -49,8 +50,9 @@ test("the agent cannot widen a grant while the human is signing it", async (worl
   const { agent, link, origin } = await invited(world);
   const narrow = await optionsAt(link, { scopes: ["db:read"], duration: "1h" });
   await optionsAt(link, { scopes: ALL, duration: "7d" });
-  assert.equal((await post(`${link}/approve`, world.passkey.assert(narrow, origin))).status, 403);
-  await agent.refused("authorization_pending", "list_tables");
+  assert.equal((await post(`${link}/approve`, world.passkey.assert(narrow, origin))).status, 200);
+  await agent.ok("list_tables");
+  await world.unchanged(() => agent.refused("insufficient_scope", "insert_row", { table: "u", data: {} }));
 });
 
 test("a confirmed call and its retry count once against the call limit", async (world) => {
@@ -123,6 +125,16 @@ test("a further passkey needs an existing one, and takes its grants with it when
   await assert.rejects(first.approve((await newer.ask("drop_table", { table: "o" })).link), /not enrolled/);
   assert.match((await world.command("passkeys", "remove", newest)).err, /only passkey/);
   assert.match(await world.output("audit", "verify"), new RegExp(`${oldest} \\(removed\\)\nPasskey: ${newest}\n`));
+});
+
+test("no two passkeys have one name", async (world) => {
+  for (const name of [undefined, "Phone", "phone"]) {
+    await using enrolment = await enroll(world);
+    await new Passkey().enrol(enrolment.link, name);
+    await world.passkey.approve(enrolment.link);
+  }
+  const names = [...(await world.output("passkeys")).matchAll(/UTC +(.+?) +owner +localhost/g)].map(([, name]) => name);
+  assert.deepEqual(names, ["owner's passkey", "owner's passkey 2", "Phone", "phone 2"]);
 });
 
 test("a reset revokes every grant, is recorded, and lets a first passkey be made again", async (world) => {

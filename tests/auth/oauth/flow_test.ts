@@ -75,6 +75,25 @@ test("the authorization server", async (world, { step }) => {
     assert.equal(requests(), before);
   });
 
+  await step("a link here leads to no other site unless a human has answered", async () => {
+    const site = "https://a.test/cb";
+    for (const uri of [site, REDIRECT]) {
+      const { status, headers, text } = await service.get(
+        `/authorize?client_id=${await service.register({ redirect_uris: [uri] })}`,
+      );
+      assert.deepEqual([status, headers.get("location")], [400, null]);
+      assert.match(text, /<h1>.*response_type/s);
+    }
+    const client = await service.register({ redirect_uris: [site] });
+    assert.equal(
+      (await service.authorize({ ...shop, client, redirect_uri: site, response_type: "token" })).status,
+      400,
+    );
+    const request = await service.authorize({ ...shop, client, redirect_uri: site });
+    service.sql("UPDATE grants SET expiresAt = 1 WHERE id = ?", request.link.split("/").at(-1));
+    assert.equal((await service.tab("wait", request)).status, 410);
+  });
+
   await step("the human chooses the source if the client names none", async () => {
     const request = await service.authorize({ resource: undefined });
     const address = /href="([^"]+)">support/.exec(request.text)[1].replaceAll("&#38;", "&");
@@ -150,7 +169,7 @@ test("the authorization server", async (world, { step }) => {
     assert.deepEqual(refusal(await service.refresh(tokens, { client_id: await service.register() })), INVALID_GRANT);
   });
 
-  await step("refresh tokens rotate, and an old one revokes the grant after 30 seconds", async () => {
+  await step("refresh tokens rotate, and an old one is refused after 30 seconds while the grant goes on", async () => {
     const first = await service.grant(shop);
     const age = (ms) =>
       service.sql("UPDATE oauth_secrets SET usedAt = ? WHERE usedAt AND grantId = ?", Date.now() - ms, first.id);
@@ -163,10 +182,30 @@ test("the authorization server", async (world, { step }) => {
     assert.equal((await service.refresh(first)).status, 200);
     age(31_000);
     for (const tokens of next) assert.ok(await service.isLive(tokens));
-    assert.deepEqual(refusal(await service.refresh(first)), INVALID_GRANT);
-    assert.ok(!await service.isLive(next[0]));
-    assert.deepEqual(refusal(await service.refresh(next[1])), INVALID_GRANT);
-    assert.match(world.records().at(-1).summary, /old refresh token/);
+    const before = world.records().length;
+    for (let i = 0; i < 3; i++) assert.deepEqual(refusal(await service.refresh(first)), INVALID_GRANT);
+    assert.deepEqual(world.records().slice(before).map(({ event, connection }) => [event, connection]), [[
+      "refresh",
+      first.id,
+    ]]);
+    assert.ok(await service.isLive(next[0]));
+    assert.equal((await service.refresh(next[1])).status, 200);
+  });
+
+  await step("a refresh with fewer scopes gives a token that holds only those, and never more", async () => {
+    const tokens = await service.grant({ ...shop, scopes: ["db:read", "db:write"] });
+    const narrow = {
+      ...tokens,
+      ...(await service.refresh(tokens, { scope: "db:read db:delete offline_access" })).body,
+    };
+    assert.equal(narrow.scope, "db:read");
+    const insert = (tokens) => service.call(tokens, "insert_row", { table: "u", data: {} });
+    assert.match((await world.unchanged(() => insert(narrow))).text, /insufficient_scope/);
+    assert.ok(await service.isLive(narrow));
+    assert.deepEqual(refusal(await service.refresh(narrow, { scope: "db:delete" })), [400, "invalid_scope"]);
+    const whole = { ...tokens, ...(await service.refresh(narrow)).body };
+    assert.equal((await insert(whole)).body.result.structuredContent.inserted, 1);
+    assert.deepEqual(refusal(await service.refresh(whole, { client_id: "forgotten" })), [401, "invalid_client"]);
   });
 
   await step("an access token is short, and every token ends with its grant", async () => {
@@ -190,12 +229,13 @@ test("the authorization server", async (world, { step }) => {
     assert.doesNotMatch(files.join() + service.log, /ddm_[a-z]+_[\da-f]{8}/);
   });
 
-  await step("another site's request is refused at every endpoint", async () => {
+  await step("another site reaches the OAuth endpoints only, and another host name nothing", async () => {
     const tokens = await service.grant(shop);
     const byAddress = origin.replace("localhost", "127.0.0.1");
     for (const path of ["/mcp/shop", "/register", "/token", "/revoke", "/authorize/wait", "/console/view"]) {
       const authorization = `Bearer ${tokens.access_token}`;
-      assert.equal((await service.json(path, {}, { authorization, origin: "https://a.test" })).status, 403, path);
+      const { status } = await service.json(path, {}, { authorization, origin: "https://a.test" });
+      assert.equal(status, /register|token|revoke/.test(path) ? 400 : 403, path);
       const headers = { authorization, "x-forwarded-host": new URL(origin).host };
       assert.equal((await read(fetch(byAddress + path, { method: "POST", headers }))).status, 403, path);
     }

@@ -1,7 +1,7 @@
 // Several people around one service: who may see, confirm, decline, revoke and restore, and how they hear of it.
 import assert from "node:assert/strict";
 import { Passkey, post } from "../../support/passkey.ts";
-import { task, until } from "../../support/process.ts";
+import { startTask, task, until } from "../../support/process.ts";
 import { Service } from "../../support/service.ts";
 import { test } from "../../support/world.ts";
 
@@ -94,11 +94,98 @@ test("people", async (world, { step }) => {
     ]]);
   });
 
+  await step("two people who press Approve together both succeed", async () => {
+    const together = async (link, form, headersOf) => {
+      const people = [[ana, keys.ana], [raj, keys.raj]];
+      const answers = [];
+      for (const [person, key] of people) {
+        answers.push(
+          key.assert(JSON.parse((await post(`${link}/options`, form, headersOf(person))).text), service.origin),
+        );
+      }
+      const replies = await Promise.all(
+        people.map(([person], i) => post(`${link}/approve`, answers[i], headersOf(person))),
+      );
+      assert.deepEqual(replies.map(({ status }) => status), [200, 200]);
+      return replies.map(({ text }) => text);
+    };
+    const { link } = await service.authorize({ source: "strict" });
+    for (const text of await together(link, { scopes: ["db:read"], duration: "1h" }, () => ({}))) {
+      assert.match(text, /Access granted/);
+    }
+    assert.equal(
+      world.records().filter(({ event, connection }) => event === "grant" && link.endsWith(connection)).length,
+      1,
+    );
+    const asked = await agent.ask("delete_rows", { table: "u", where: "id = 3" });
+    await together(asked.link, {}, ({ headers }) => headers);
+    assert.equal((await asked.retry()).value.deleted, 1);
+  });
+
+  await step("no other process on this machine shows the service's requests without a sign-in", async () => {
+    const asked = await agent.ask("delete_rows", order(12));
+    const request = await service.authorize({ source: "strict" });
+    const on = ({ link: own }, { link }) => new URL(new URL(link).pathname, own).href;
+    await using enrolment = await startTask(["enroll", "--config", world.configFile]);
+    await using console = await startTask(["console", "--config", world.configFile]);
+    const stdio = await (await world.connect({ source: "strict" })).refused("authorization_required", "list_tables");
+    for (const [other, status] of [[enrolment, 404], [console, 401], [stdio, 401]]) {
+      for (const path of ["", "/rows/0"]) assert.doesNotMatch((await service.get(on(other, asked) + path)).text, /mug/);
+      for (const page of [asked, request]) assert.equal((await post(`${on(other, page)}/decline`)).status, status);
+    }
+    await stillWaits(asked);
+  });
+
+  await step("signing out ends that session and no other", async () => {
+    const second = await service.signIn(keys.ana);
+    assert.match((await service.get("/sign-in", second.headers)).text, /<b>ana<.*Sign out/);
+    await post(`${service.origin}/sign-out`, {}, second.headers);
+    assert.deepEqual([(await second.console("view")).status, (await ana.console("view")).status], [401, 200]);
+  });
+
+  await step("a grant says whom it is for, and ends with them though a colleague signed it", async () => {
+    const lee = await service.signIn(await world.enrol(new Passkey(), "lee"));
+    const askAsLee = async () => {
+      const request = await service.authorize({ source: "anas" });
+      await service.json("/authorize/wait", { ticket: request.ticket }, lee.headers);
+      return request;
+    };
+    const [request, waiting] = [await askAsLee(), await askAsLee()];
+    assert.match(await ana.sees(request), /name="for" value="lee"/);
+    const { answer } = await service.consent(request, { passkey: keys.ana });
+    const signedIn = {
+      ...(await service.redeem(request, answer.code)).body,
+      client: request.client,
+      path: "/mcp/anas",
+    };
+    const [named, kims] = [
+      await service.grant({ source: "anas", passkey: keys.ana, for: "Lee" }),
+      await service.grant({ source: "anas", passkey: keys.ana, for: "kim" }),
+    ];
+    assert.ok(await service.isLive(named));
+    assert.deepEqual([world.records().at(-1).granted_by, world.records().at(-1).for], ["ana", "lee"]);
+    assert.equal((await world.output("grants")).match(/ana +lee$/gm).length, 2);
+    await using enrolment = await startTask(["enroll", "--name", "lee", "--config", world.configFile]);
+
+    assert.match(await world.output("passkeys", "remove", "lee"), /revoked the 2 grants/);
+    for (const tokens of [signedIn, named]) {
+      assert.deepEqual([(await service.call(tokens, "list_tables")).status, (await service.refresh(tokens)).status], [
+        401,
+        400,
+      ]);
+    }
+    assert.equal((await service.tab("wait", waiting)).answer.error, "access_denied");
+    assert.equal((await enrolment.status).code, 1);
+    assert.ok(await service.isLive(kims));
+    await world.output("passkeys", "remove", "kim");
+    assert.ok(!await service.isLive(kims) && await service.isLive(tokens));
+  });
+
   await step("removing a person ends their grants, their sign-in and their approvals", async () => {
     const rajs = await service.grant({ source: "strict", passkey: keys.raj });
     const asked = await agent.ask("delete_rows", order(12));
     for (const person of [ana, raj]) await person.approve(asked);
-    await world.output("passkeys", "remove", "raj");
+    assert.match(await world.output("passkeys", "remove", "raj"), /to strict needs 2 approvals, and only ana is left/);
     assert.equal((await service.call(rajs, "list_tables")).status, 401);
     assert.equal((await service.refresh(rajs)).status, 400);
     assert.equal((await raj.console("view")).status, 401);
@@ -111,6 +198,34 @@ test("people", async (world, { step }) => {
     assert.equal(await verify(trail), 0);
     assert.equal(await verify(trail.replace('"by":"raj"', '"by":"ana"')), 1);
   });
+});
+
+test("today's approvers decide on a request for access, and a grant ends when its signer is not one", async (world) => {
+  const [ana, raj] = [await world.enrol(new Passkey(), "ana"), await world.enrol(new Passkey(), "raj")];
+  const service = await Service.start(world, { approvers: ["raj"] });
+  const [tokens, request] = [await service.grant({ passkey: raj }), await service.authorize()];
+  const restart = async (approvers) => {
+    await service.stop();
+    world.configure({ approvers, http: { url: service.origin } });
+    await service.launch();
+  };
+  await restart(["ana"]);
+  assert.match(world.records().at(-1).summary, /raj, who granted it, is no longer an approver/);
+  assert.equal((await service.call(tokens, "list_tables")).status, 401);
+  await assert.rejects(service.consent(request, { passkey: raj }), /403 .*raj's passkey, and only ana/);
+  assert.equal((await (await service.signIn(raj)).decline(request)).status, 403);
+  assert.ok((await service.consent(request, { passkey: ana })).answer.code);
+
+  world.passkey = ana;
+  const { token } = await world.agent();
+  world.configure({ approvers: ["raj"] });
+  await (await world.connect()).refused(
+    "not_authorized",
+    "list_tables",
+    { agentadmit_token: token },
+    /no longer an approver/,
+  );
+  await world.output("audit", "verify");
 });
 
 test("notify tells of each waiting request as text, and a slow or dead receiver delays nothing", async (world) => {
@@ -147,4 +262,23 @@ test("notify tells of each waiting request as text, and a slow or dead receiver 
   await (await service.signIn()).approve(last);
   assert.equal((await last.retry()).value.deleted, 1);
   assert.doesNotMatch(service.log, /hook-secret/);
+});
+
+test("a notice that meets 429 or an outage is sent later, and one that is rejected is not", async (world) => {
+  const [posts, answers] = [[], [[429, { "retry-after": "2" }], [404], [200], [503], [200]]];
+  const receiver = Deno.serve({ hostname: "127.0.0.1", port: 0, onListen() {} }, async (request) => {
+    const [status, headers] = answers.shift();
+    posts.push({ ...await request.json(), at: Date.now() });
+    return new Response("", { status, headers });
+  });
+  world.defer(() => receiver.shutdown());
+  const service = await Service.start(world, { notify: { url: `http://127.0.0.1:${receiver.addr.port}/` } });
+  const links = [];
+  for (const count of [1, 3, 5]) {
+    links.push((await service.authorize()).link);
+    await until(() => posts.length >= count);
+  }
+  assert.deepEqual(posts.map(({ text }) => links.indexOf(text.split("\n")[1])), [0, 1, 0, 2, 2]);
+  assert.ok(posts[2].at - posts[0].at >= 2000);
+  assert.match(service.log, /answered 404\. The notice is dropped/);
 });

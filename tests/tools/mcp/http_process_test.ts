@@ -82,8 +82,8 @@ test("the service keeps no permission but the hosts that it calls", { prepared: 
     keeper: ["run deno"],
     engine: ["read database", "write database"],
   });
-  world.configure({ notify: { url: "https://chat.test/hook" } });
-  assert.deepEqual((await held("--config", world.configFile)).gate, ["net chat.test:443"]);
+  world.configure({ notify: { url: "https://chat.test/hook" }, http: { client_hosts: ["app.test"] } });
+  assert.deepEqual((await held("--config", world.configFile)).gate, ["net chat.test:443", "net app.test"]);
 });
 
 test(
@@ -123,10 +123,11 @@ test(
       assert.match(err, why);
     }
     Deno.removeSync(world.configFile);
-    assert.match(
-      (await task(["connect", "--http", "--dir", world.folder])).out,
-      /--transport http http:\/\/localhost:8080\/mcp\n/,
-    );
+    const { out } = await task(["connect", "--http", "--dir", world.folder]);
+    assert.match(out, /--transport http http:\/\/localhost:8080\/mcp\n/);
+    assert.deepEqual(JSON.parse(/^Claude Desktop.*?\n(\{.*?\n\})/ms.exec(out)[1]).mcpServers, {
+      "demo-database": { command: "npx", args: ["-y", "mcp-remote", "http://localhost:8080/mcp"] },
+    });
   },
 );
 

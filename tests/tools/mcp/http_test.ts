@@ -152,6 +152,35 @@ test("the HTTP transport", async (world, { step }) => {
     await (await service.agent(tokens)).ok("insert_rows", { table: "secret", columns: ["token"], rows });
   });
 
+  await step("any Accept that takes JSON will do, and so will a slash at the end of the path", async () => {
+    const tokens = { ...await service.grant(), path: "/mcp/" };
+    for (const accept of ["*/*", "application/json", "text/html, application/*;q=0.5", ""]) {
+      assert.ok((await service.rpc(tokens, { id: 1, method: "tools/list" }, { accept })).body.result.tools, accept);
+    }
+    for (const generation of [1, 2]) await (await service.agent(tokens, { generation })).ok("list_tables");
+    const { headers } = await service.json("/mcp/", {});
+    const { body } = await service.get(/resource_metadata="(.+?)"/.exec(headers.get("www-authenticate"))[1]);
+    assert.ok((await service.authorize({ resource: body.resource })).ticket);
+  });
+
+  await step("a body that never ends is cut off, and its grant goes on", async () => {
+    const tokens = await service.grant();
+    const { host, port } = new URL(service.origin);
+    const unfinished = async (path, framing) => {
+      const socket = await Deno.connect({ hostname: "127.0.0.1", port: Number(port) });
+      const head = `POST ${path} HTTP/1.1\r\nhost: ${host}\r\nauthorization: Bearer ${tokens.access_token}\r\n`;
+      await socket.write(new TextEncoder().encode(`${head}content-type: application/json\r\n${framing}`));
+      // This resolves only when the server closes the connection.
+      return (await new Response(socket.readable).text()).split(" ")[1];
+    };
+    const framings = ["content-length: 100\r\n\r\n{", "transfer-encoding: chunked\r\n\r\n1\r\n{\r\n"];
+    const paths = [...Array(64).fill("/mcp"), "/token", "/register", "/authorize/wait", "/sign-out"];
+    const statuses = Promise.all(paths.map((path, i) => unfinished(path, framings[i % 2])));
+    await until(async () => (await service.call(tokens, "list_tables")).status === 429);
+    assert.deepEqual(new Set(await statuses), new Set(["408"]));
+    assert.ok(await service.isLive(tokens));
+  });
+
   await step("a closed connection cancels its call", async () => {
     const [tokens, abort] = [await counted(), new AbortController()];
     const call = assert.rejects(endless(tokens, { signal: abort.signal }));
@@ -201,7 +230,7 @@ test("the HTTP transport", async (world, { step }) => {
 
   await step("nothing runs once the state file is gone, and /healthz says so", async () => {
     const tokens = await service.grant();
-    assert.match(service.log, /^Serving \S+\nThe console is at \S+\n$/);
+    assert.deepEqual(service.failures().filter(({ level }) => level === "error"), []);
     Deno.removeSync(world.stateDir, { recursive: true });
     assert.equal((await service.get("/healthz")).status, 503);
     const reply = await world.unchanged(() => service.call(tokens, "insert_row", { table: "o", data: { id: 78 } }));

@@ -1,0 +1,101 @@
+/** Moves the oldest records of the audit trail to a file, while the state file is being served. */
+import { appendFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { annotate } from "../audit/checkpoint.ts";
+import { type Head, MAX_HEAD_DISTANCE } from "../audit/record.ts";
+import { Verifier } from "../audit/verify.ts";
+import { canonical, digestOf } from "../digest.ts";
+import { utc } from "../text.ts";
+import { writeNewFile } from "./new_file.ts";
+import type { State } from "./state.ts";
+import type { Store } from "./store.ts";
+
+/** Few enough that a call which waits for the lock hardly notices. */
+const ROWS_AT_ONCE = 500;
+const PAUSE_MS = 5;
+/** A call that began in its grant's last moment is recorded after that. */
+const LATE_CALL_MS = 86_400_000;
+
+/** Deletes the records that are in an archive. It also finishes the work of a run that was cut short. */
+export async function dropArchived({ state, audit }: Store): Promise<void> {
+  const sql =
+    `DELETE FROM audit WHERE seq IN (SELECT seq FROM audit WHERE seq <= ? ORDER BY seq LIMIT ${ROWS_AT_ONCE})`;
+  const { seq } = audit.archived();
+  while (state.quickTransaction(() => state.run(sql, seq)) > 0) await sleep(PAUSE_MS);
+}
+
+/** Writes the records up to the first that is not before `time`, and hands them on. */
+function* copyOlder(pages: Iterable<string[]>, time: string, path: string): Generator<string[]> {
+  // A damaged record counts as old, so that the verifier meets it.
+  const isNewer = (line: string): boolean => (/"time":"([^"]+)"/.exec(line)?.[1] ?? "") >= time;
+  // The last line gets a mark, so each is held back until the next has come.
+  let held: string[] = [];
+  for (const page of pages) {
+    const end = page.findIndex(isNewer);
+    const lines = [...held, ...end < 0 ? page : page.slice(0, end)];
+    held = lines.splice(-1);
+    yield written(lines, path);
+    if (end >= 0) break;
+  }
+  yield written(held.map((line) => annotate(line, "continued", "true")), path);
+}
+
+function written(lines: string[], path: string): string[] {
+  appendFileSync(path, lines.map((line) => `${line}\n`).join(""));
+  return lines;
+}
+
+/** The heads before `last` over which the records after `after` were signed. */
+function signedHeads(state: State, last: number, after: number): Head[] {
+  return state.all(
+    `SELECT record ->> '$.proof.head.seq' AS seq, record ->> '$.proof.head.hash' AS hash FROM audit AS a
+     WHERE a.seq > ?1 AND a.seq <= ?2 + ${MAX_HEAD_DISTANCE}
+     AND iif(instr(record, '"proof":') AND json_valid(record), record ->> '$.proof.head.seq' < ?2)`,
+    after,
+    last,
+  );
+}
+
+/** `pages` are the audit log's own. Returns the first and last record that were moved, or throws why none was. */
+export async function archive(
+  store: Store,
+  pages: Iterable<string[]>,
+  before: Date,
+  path: string,
+): Promise<{ first: number; last: Head }> {
+  const { state, audit, grants } = store;
+  const [start, earlier] = [audit.head().seq, audit.archived().seq];
+  const verifier = new Verifier({ mayContinue: true });
+  await dropArchived(store);
+  const last = await writeNewFile(path, async (draft) => {
+    const finding = await verifier.read(copyOlder(pages, new Date(Math.min(+before, Date.now())).toISOString(), draft));
+    if (!finding.ok) throw new Error(`${finding.problem} Nothing was moved. Keep the state file as evidence.`);
+    if (finding.head.seq > earlier) return finding.head;
+    throw new Error(`No record here is from before ${utc(+before)}, so there is nothing to move.`);
+  });
+  try {
+    const { time } = state.get<{ time: string }>(
+      "SELECT record ->> 'time' AS time FROM audit WHERE seq = ?",
+      last.seq,
+    )!;
+    const over = new Set(grants.endedBefore(Date.parse(time) - LATE_CALL_MS));
+    const seen = audit.head().seq;
+    const heads = signedHeads(state, last.seq, last.seq);
+    state.transaction(() => {
+      const forgot = state.get(`SELECT 1 FROM audit WHERE seq > ? AND instr(record, '"event":"forget"')`, start);
+      if (forgot || audit.archived().seq !== earlier) {
+        throw new Error("another `forget` or `audit archive` ran meanwhile");
+      }
+      const checkpoint = verifier.checkpoint([...heads, ...signedHeads(state, last.seq, seen)], (id) => over.has(id));
+      state.setNote("archived", canonical(last));
+      state.setNote("checkpoint", canonical(checkpoint));
+      const summary = `Move the records ${earlier + 1} to ${last.seq} to ${path}`;
+      audit.append({ event: "archive", archived: last, digest: digestOf(checkpoint), summary });
+    });
+  } catch (error) {
+    Deno.removeSync(path);
+    throw new Error(`Nothing was moved: ${(error as Error).message}. Try again.`);
+  }
+  await dropArchived(store);
+  return { first: earlier + 1, last };
+}
