@@ -46,7 +46,7 @@ export function createApp(options: WebOptions, more: (web: Web) => Hono[] = () =
   // Any process that shares the state file can show the service's requests, and must guard them as the service does.
   const strict = guarded(web, decisions(true));
   const detour = new Hono().use(
-    "/:kind{grant|confirm}/:id/*",
+    "/:kind{grant|confirm|changes}/:id/*",
     async (c, next) => isOfService(web, c.req.param("id")) ? await strict.fetch(c.req.raw, c.env) : await next(),
   );
   const routes = [web.sessions.routes, enrolRoutes(web), ...decisions(web.shared), ...more(web)];

@@ -42,6 +42,7 @@ export class Sessions {
   readonly #open = new Map<string, { passkey: string; until: number }>();
   readonly #key = randomId("", 32);
   readonly #spent = new Set<string>();
+  #owner?: string;
 
   constructor(private readonly store: Store, private readonly ceremonies: Ceremonies) {}
 
@@ -73,6 +74,17 @@ export class Sessions {
     const session = this.#open.get(keyOf(c));
     if (!session || session.until < Date.now()) return undefined;
     return this.store.passkeys.list().find(({ fingerprint }) => fingerprint === session.passkey)?.person;
+  }
+
+  /** For whoever opened the one-time link of `console`. The pages of changes show them all rows, with no passkey. */
+  startOwner(): string {
+    const token = randomId("", 32);
+    this.#owner = sha256(`Bearer ${token}`);
+    return token;
+  }
+
+  isOwner(c: Context): boolean {
+    return keyOf(c) === this.#owner;
   }
 
   require(c: Context, approvers?: string[]): string {

@@ -1,5 +1,5 @@
 // Runs in the browser. The server renders every part, so no text from an agent is ever put together here.
-import { explain, request, showLocalTimes, signIn } from "/page.js";
+import { explain, request, session, showLocalTimes, signIn } from "/page.js";
 
 const REFRESH_MS = 3000;
 const part = (id) => document.getElementById(id);
@@ -89,6 +89,7 @@ async function start() {
   // The owner's link is traded, once, for a session that only this tab holds.
   if (location.pathname !== "/console" && !sessionStorage.getItem(location.pathname)) {
     sessionStorage.setItem(location.pathname, await (await post("open", {})).text());
+    session.set(session.get());
   }
   for (;;) {
     await refresh();

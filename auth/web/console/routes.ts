@@ -2,7 +2,7 @@
 import { type Context, Hono } from "hono";
 import * as z from "zod";
 import { parseTime, search } from "../../audit/search.ts";
-import { randomId, sha256 } from "../../digest.ts";
+import { sha256 } from "../../digest.ts";
 import { InDoubt } from "../../changes/restore.ts";
 import type { Web } from "../web.ts";
 import { html } from "../html.ts";
@@ -84,6 +84,6 @@ export function ownerConsole(web: Web, controls: Controls, secret: string): Hono
     return undefined;
   }).post("/open", (c) => {
     if (session || sha256(c.req.param("secret")!) !== sha256(secret)) throw closed;
-    return c.text(session = randomId(""));
+    return c.text(session = web.sessions.startOwner());
   });
 }

@@ -1,5 +1,5 @@
 /** Where the human reviews one change, confirms or declines it, and afterwards sees what became of it. */
-import type { Context, Hono } from "hono";
+import { type Context, Hono } from "hono";
 import { readManifest } from "../../../db/database.ts";
 import type { Proposal } from "../../passkeys/ceremony.ts";
 import { about as aboutRequest, decline as declineRequest } from "../../changes/declines.ts";
@@ -36,7 +36,8 @@ function visitOf({ store, sessions, shared }: Web, id: string, c: Context): Visi
   const copy = store.copies.byId(confirmation.copy);
   const isApprover = person !== undefined && (plan?.approvers?.includes(person) ?? true);
   // The agent holds the link, so the link alone shows only what the agent could read for itself.
-  const maySee = isApprover || (!shared && plan?.mayRead === true && standingOf(grant) === "granted");
+  const maySee = isApprover || sessions.isOwner(c) ||
+    (!shared && plan?.mayRead === true && standingOf(grant) === "granted");
   const why = person
     ? `You are signed in as ${person}, and only ${plan?.approvers?.join(" or ")} can review this.`
     : "Sign in with your passkey to see the rows.";
@@ -196,13 +197,15 @@ export function confirmRoutes(web: Web): Hono {
       if (!content) throw new Problem(404, "These rows are not there, or are no longer kept.");
       return c.html(page("Rows of a change", content, "ceremony"));
     };
-  return decisionRoutes("confirm", "Confirm a change", web, (id, c) => {
-    const visit = visitOf(web, id, c);
-    return visit && decisionOf(web, visit, c);
-  })
-    .get("/rows/:table", withRows((rows, { table, page }) => showTablePage(rows, table!, page!)))
-    .get(
-      "/rows/:table/:row/:column",
-      withRows((rows, { table, row, column }) => showValuePage(rows, table!, row!, column!)),
-    );
+  const routesAt = (path: string): Hono =>
+    decisionRoutes(path, "Confirm a change", web, (id, c) => {
+      const visit = visitOf(web, id, c);
+      return visit && decisionOf(web, visit, c);
+    })
+      .get("/rows/:table", withRows((rows, { table, page }) => showTablePage(rows, table!, page!)))
+      .get(
+        "/rows/:table/:row/:column",
+        withRows((rows, { table, row, column }) => showValuePage(rows, table!, row!, column!)),
+      );
+  return new Hono().route("/", routesAt("confirm")).route("/", routesAt("changes"));
 }
