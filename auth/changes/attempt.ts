@@ -5,7 +5,7 @@ import type { DestructiveAction } from "../gate/call.ts";
 import type { CallContext } from "../gate/call_context.ts";
 import { refuse, type Reply } from "../refusal.ts";
 import { CONFIRMED_SCOPE as scope, type Scope } from "../scopes.ts";
-import { type Confirmation, type Draft, isOpen, type Result } from "../store/request.ts";
+import { type Confirmation, type Draft, isOpen, isUnderWay, type Result } from "../store/request.ts";
 import { checkEarlier, hold } from "./declines.ts";
 import { draftOf, isOutdated, rehearseCall } from "./draft.ts";
 import { resultOfDryRun } from "./dry_run.ts";
@@ -16,6 +16,7 @@ import { sqlTextOf } from "./summary.ts";
 import { Watch } from "./watch.ts";
 
 const POLL_MS = 100;
+const CONFIRMED = "The human has confirmed this already, so only its action_attestation_id is missing. ";
 const OUTDATED = "The owner has changed who must approve since it was asked.";
 
 /** `open` is set while the human has yet to decide. */
@@ -51,15 +52,20 @@ export class Attempt {
     if (action.dryRun) return await this.#watched(() => this.#dryRun());
     const known = this.#presented(id);
     const isOwn = known?.argumentsKey === argumentsKey;
-    const started = isOwn && !isOpen(known) ? known : confirmations.unanswered(verdict.grant.id, argumentsKey);
-    if (started?.state === "running" || (started?.unattended && started.result)) return await this.#follow(started);
+    const started = isOwn ? known : confirmations.unanswered(verdict.grant.id, argumentsKey);
+    if (started && (!isOwn || this.#isElsewhere(started))) return await this.#follow(started);
     return await this.#watched(() => isOwn ? this.#resume(known) : this.#afresh(id));
   }
 
   /** While the call waits for the human. */
   poll(id: string): Promise<Outcome> {
     const known = this.#presented(id)!;
-    return known.state === "running" || known.result ? this.#follow(known) : this.#watched(() => this.#resume(known));
+    return this.#isElsewhere(known) ? this.#follow(known) : this.#watched(() => this.#resume(known));
+  }
+
+  /** Whether it is for another call, or for the server itself, to run it. */
+  #isElsewhere(request: Confirmation): boolean {
+    return request.state === "running" || (this.mayAsk && request.unattended && request.state !== "waiting");
   }
 
   async #watched(work: () => Promise<Outcome>): Promise<Outcome> {
@@ -82,17 +88,20 @@ export class Attempt {
     const { context } = this;
     const { confirmations } = context.setup.store;
     let known;
-    for (; (known = confirmations.byId(id)!).state === "running"; await sleep(POLL_MS)) {
+    for (; isUnderWay(known = confirmations.byId(id)!); await sleep(POLL_MS)) {
       if (!this.mayAsk || context.signal.aborted || performance.now() > this.deadline) {
         return explainProgress(true, known.progress);
       }
-      if (known.aliveUntil < Date.now()) await recover(context.setup, context.setup.subject.source);
-      else if (known.progress) context.caller.report?.(known.progress, "The change is running.");
+      if (known.state === "running" && known.aliveUntil < Date.now()) {
+        await recover(context.setup, context.setup.subject.source);
+      } else if (known.progress) context.caller.report?.(known.progress, "The change is running.");
     }
+    if (this.mayAsk) confirmations.markDelivered(id);
     // The call that ran it has had the result, unless there was none waiting.
-    if (!known.result || !known.unattended) return await this.#watched(() => this.#afresh(id));
+    if (!known.result || !known.unattended || known.state === "undone" || !this.mayAsk) {
+      return await this.#watched(() => this.#afresh(id));
+    }
     context.entry.mode = "result";
-    confirmations.markDelivered(id);
     return this.#resultOf(known.result);
   }
 
@@ -102,7 +111,9 @@ export class Attempt {
     const { confirmations, copies } = context.setup.store;
     if (isOpen(known) && isOutdated(context, known)) confirmations.settle(known, "withdrawn", { outcome: OUTDATED });
     const rows = known.preview && copies.recorded(known.copy);
-    if (!rows || !isOpen(confirmations.byId(known.id)!)) return await this.#afresh(known.id);
+    const now = confirmations.byId(known.id)!;
+    if (this.#isElsewhere(now)) return await this.#follow(now);
+    if (!rows || !isOpen(now)) return await this.#afresh(known.id);
     if (known.state === "approved" || context.setup.authority.remote) {
       const earlier = await checkEarlier(context, { ...known.plan!, ...known }, rows);
       if (!earlier.ok && !this.mayAsk) {
@@ -126,6 +137,12 @@ export class Attempt {
     );
     if (declined) return context.explain({ kind: "declined", until: declined.expiresAt, note: declined.note }, [scope]);
     const draft = await draftOf(context, this.action, argumentsKey, this.#presented(id)?.state === "failed");
+    // The human may have pressed "Approve and run" during the rehearsal.
+    const started = confirmations.unanswered(context.entry.connection!, argumentsKey);
+    if (started) {
+      if (draft.ok && !confirmations.byCopy(draft.value.copy!)) copies.discard(draft.value.copy!);
+      return await this.#follow(started);
+    }
     if (!draft.ok) {
       const known = this.#presented(id);
       if (known && isOpen(known) && known.argumentsKey === argumentsKey && STALE.includes(draft.code)) {
@@ -151,7 +168,7 @@ export class Attempt {
       const { consumed } = verdict;
       if (!consumed || consumed.id !== attestation) return UNCONFIRMED;
       const reply = await runRequest(context, draft, consumed, this.watch!);
-      if (reply.ok && this.mayAsk && !context.isDetached) {
+      if (this.mayAsk && !context.isDetached) {
         store.tidy(() => store.confirmations.markDelivered(consumed.id));
       }
       return reply.ok ? this.#resultOf(reply.value) : reply;
@@ -160,14 +177,14 @@ export class Attempt {
     if (verdict.kind !== "confirm") return context.explain(verdict, [scope]);
     const known = this.#presented(id);
     // Another process has just used the approval, or the human has just taken it back.
-    if (known && known.id === draft.id && !isOpen(known)) {
-      return known.state === "running" || known.result ? await this.#follow(known) : await this.#afresh(id);
-    }
+    if (known && known.id === draft.id && !isOpen(known)) return await this.#follow(known);
     if (store.confirmations.add(draft, verdict.id, verdict.link, verdict.expiresAt)) {
       store.copies.holdUntil(draft.copy!, verdict.expiresAt);
       notify(`${context.entry.agent} asks: ${summary}`, verdict.link);
     }
-    const why = id ? whyNotAccepted(known, { ...draft, ...verdict }) : "";
+    const offered = store.confirmations.byId(verdict.id)!;
+    if (offered.link !== verdict.link) store.confirmations.relink(verdict.id, verdict.link);
+    const why = offered.state === "approved" ? CONFIRMED : id ? whyNotAccepted(known, { ...draft, ...verdict }) : "";
     return { ...explainConfirm(verdict, draft, why), open: { ...verdict, summary } };
   }
 

@@ -12,7 +12,8 @@ export const STALE: RefusalCode[] = ["rows_changed", "sql_error", "undo_conflict
 export function whyNotAccepted(presented: Confirmation | undefined, offered?: Draft & Confirm): string {
   if (!presented) return "That action_attestation_id is not known. ";
   const { state, outcome, copy } = presented;
-  if (state === "done" || state === "undone") {
+  if (state === "undone") return "That confirmation was used already: the change ran, and has been undone since. ";
+  if (state === "done") {
     return `That confirmation was used already: the change has run${
       copy ? `, with undo_id="${copy}"` : ""
     }. Do not repeat it unless it is wanted twice. `;
@@ -40,6 +41,8 @@ export function whyNothingRan({ code, message }: Refusal): string {
     return "The rows changed after it was asked, so it would no longer have done what was shown.";
   }
   if (code === "not_authorized") return "The agent's access had ended.";
+  if (code === "insufficient_scope") return "The agent no longer has a scope that the change needs.";
+  if (code === "database_unavailable") return "The database could not be reached.";
   return code === "busy" ? "Another program had the database locked." : `It failed with ${code}.`;
 }
 

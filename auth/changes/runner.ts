@@ -2,7 +2,7 @@
 import { CallContext } from "../gate/call_context.ts";
 import type { Gate } from "../gate/gate.ts";
 import { CONFIRMED_SCOPE as scope } from "../scopes.ts";
-import type { Confirmation } from "../store/request.ts";
+import { type Confirmation, isUnderWay } from "../store/request.ts";
 import { isStateError } from "../store/state.ts";
 import { Attempt } from "./attempt.ts";
 import { whyNothingRan } from "./explain.ts";
@@ -14,7 +14,8 @@ const RECOVER_MS = 2000;
 
 export class Runner implements AsyncDisposable {
   readonly #timer = setInterval(() => this.#tick(), TICK_MS);
-  #running?: CallContext;
+  /** By grant, since one agent's changes run in the order in which it asked. */
+  readonly #running = new Map<string, CallContext>();
   #recovering?: Promise<void>;
   #recoverAt = 0;
   #recoveries = 0;
@@ -23,7 +24,7 @@ export class Runner implements AsyncDisposable {
 
   async [Symbol.asyncDispose](): Promise<void> {
     clearInterval(this.#timer);
-    this.#running?.stop("The server was shut down.");
+    for (const context of this.#running.values()) context.stop("The server was shut down.");
     await this.#recovering;
   }
 
@@ -32,8 +33,10 @@ export class Runner implements AsyncDisposable {
     const { store, subject, authority, warn } = setup;
     store.tidy(() => {
       const active = store.confirmations.active(subject);
-      const next = active.find(({ state }) => state === "approved");
-      if (next && !this.#running && !authority.remote) this.#run(next);
+      for (const [next] of Map.groupBy(authority.remote ? [] : active.filter(isUnderWay), (a) => a.connection).values()) {
+        const isFree = next!.state === "approved" && next!.aliveUntil < Date.now() && !this.#running.has(next!.connection);
+        if (isFree && store.confirmations.claim(next!.id)) this.#run(next!);
+      }
       const isLeft = [...active.filter(({ state }) => state !== "approved"), ...store.commits.of(subject.database)]
         .some(({ aliveUntil }) => aliveUntil < Date.now());
       if (!isLeft) this.#recoveries = 0;
@@ -61,15 +64,18 @@ export class Runner implements AsyncDisposable {
       client: grants.byId(connection)!.agent,
       signal: new AbortController().signal,
     } as const;
-    const context = this.#running = new CallContext(caller, { tool, attestation: id, action }, setup);
+    const context = new CallContext(caller, { tool, attestation: id, action }, setup);
+    this.#running.set(connection, context);
     Object.assign(context.entry, { scope, digest, summary });
     context.allowDetaching();
     this.gate.run(context, new Attempt(context, action, argumentsKey, 0, false).make(id)).then((reply) => {
-      // Whatever kept it from starting would do so again at the next tick.
-      if (!reply.ok) {
-        setup.store.tidy(() => confirmations.settle(request, "withdrawn", { outcome: whyNothingRan(reply) }));
-      }
-      this.#running = undefined;
+      this.#running.delete(connection);
+      // A state file that was locked may be free at the next try. Anything else would keep it from starting again.
+      if (reply.ok || reply.code === "audit_unavailable" || context.signal.aborted) return;
+      setup.store.tidy(() => {
+        if (confirmations.byId(id)?.state !== "approved") return;
+        confirmations.settle(request, "withdrawn", { outcome: whyNothingRan(reply) });
+      });
     });
   }
 }

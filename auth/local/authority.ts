@@ -10,7 +10,8 @@ import type { Store } from "../store/store.ts";
 export interface Pages {
   /** The host name, for which a passkey must have been made. */
   readonly rp: string;
-  link(path: string): Promise<string>;
+  /** `earlier` is the link that was last handed out for this page. */
+  link(path: string, earlier?: string): Promise<string>;
 }
 
 const DEAD = {
@@ -125,7 +126,7 @@ export class LocalAuthority implements Authority {
       Math.min(Date.now() + this.subject.confirmMinutes * 60_000, grant.expiresAt ?? Infinity),
     );
     const open = earlier ?? { id: proposed ?? randomId("confirm_"), expiresAt };
-    const link = await this.pages.link(`/confirm/${open.id}`);
+    const link = await this.pages.link(`/confirm/${open.id}`, earlier?.link);
     return { kind: "confirm", id: open.id, link, expiresAt: open.expiresAt, needsPasskey: false };
   }
 }

@@ -107,11 +107,11 @@ export class Confirmations {
       .filter((request) => isOpen(request) || isHeld(request));
   }
 
-  /** The latest of one grant's with these arguments that is running, or whose result the agent has yet to hear. */
+  /** The latest of one grant's with these arguments that is under way, or whose end the agent has yet to hear of. */
   unanswered(connection: string, argumentsKey: string): Confirmation | undefined {
     return this.#select(
-      `c.connection = ?2 AND c.argumentsKey = ?3
-        AND (c.status = 'running' OR (c.unattended AND c.result NOTNULL AND NOT c.delivered)) ORDER BY c.rowid DESC LIMIT 1`,
+      `c.connection = ?2 AND c.argumentsKey = ?3 AND (c.status = 'running' OR (c.unattended AND NOT c.delivered
+        AND c.status IN ('approved', 'done', 'undone', 'stopped', 'failed'))) ORDER BY c.rowid DESC LIMIT 1`,
       connection,
       argumentsKey,
     )[0];
@@ -122,13 +122,13 @@ export class Confirmations {
     return this.#select(`c.${OPEN} AND c.expiresAt > ?1 ORDER BY c.rowid DESC`).filter(isOpen);
   }
 
-  /** Those of one source that a process is working on, was working on when it died, or should start on. */
-  active({ database, source }: { database: string; source: string }): Confirmation[] {
+  /** Those that a process is working on, was working on when it died, or should start on, oldest first. */
+  active(of?: { database: string; source: string }): Confirmation[] {
     return this.#select(
-      `c.status IN ('rehearsing', 'running', 'approved') AND g.database = ?2 AND g.source = ?3
-        AND (c.status <> 'approved' OR (c.unattended AND c.expiresAt > ?1)) ORDER BY c.rowid`,
-      database,
-      source,
+      `c.status IN ('rehearsing', 'running', 'approved') AND (c.status <> 'approved' OR (c.unattended AND lapsed ISNULL))
+        AND g.database = coalesce(?2, g.database) AND g.source = coalesce(?3, g.source) ORDER BY c.rowid`,
+      of?.database ?? null,
+      of?.source ?? null,
     );
   }
 
@@ -147,12 +147,18 @@ export class Confirmations {
     }
     const status = this.approvalsOf(id).length >= known.plan!.approvals ? "approved" : "waiting";
     this.state.run(
-      "UPDATE confirmations SET status = ?, unattended = max(unattended, ?) WHERE id = ?",
+      "UPDATE confirmations SET status = ?, unattended = max(unattended, ?), aliveUntil = 0 WHERE id = ?",
       status,
       Number(run),
       id,
     );
     return true;
+  }
+
+  /** Keeps other processes from starting on an approved one for a moment. Only `spend` decides who runs it. */
+  claim(id: string): boolean {
+    const sql = "UPDATE confirmations SET aliveUntil = ?1 + ?2 WHERE id = ?3 AND status = 'approved' AND aliveUntil < ?1";
+    return this.state.quickTransaction(() => this.state.run(sql, Date.now(), ALIVE_MS, id) === 1);
   }
 
   /** One conditional UPDATE, so that of any number of processes only one uses an approval. */
@@ -220,6 +226,10 @@ export class Confirmations {
     );
   }
 
+  relink(id: string, link: string): void {
+    this.state.run("UPDATE confirmations SET link = ? WHERE id = ?", link, id);
+  }
+
   markDelivered(id: string): void {
     this.state.run("UPDATE confirmations SET delivered = 1 WHERE id = ?", id);
   }
@@ -255,7 +265,7 @@ export class Confirmations {
     );
   }
 
-  #select(condition: string, ...params: (string | bigint)[]): Confirmation[] {
+  #select(condition: string, ...params: (string | bigint | null)[]): Confirmation[] {
     return this.state.all<Stored>(`${SELECT} WHERE ${condition}`, Date.now(), ...params).map(read);
   }
 }

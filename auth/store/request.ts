@@ -111,3 +111,6 @@ export type Draft = Pick<
 
 export const isOpen = ({ state }: Confirmation): boolean => state === "waiting" || state === "approved";
 export const isHeld = ({ state, expiresAt }: Confirmation): boolean => state === "declined" && expiresAt > Date.now();
+/** It is running, or the server is about to run it by itself. */
+export const isUnderWay = ({ state, unattended }: Confirmation): boolean =>
+  state === "running" || (state === "approved" && unattended);

@@ -18,8 +18,8 @@ export function isStateError(error: unknown): boolean {
   return (error as { code?: unknown } | null)?.code === "ERR_SQLITE_ERROR";
 }
 
-/** What the file remembers about itself: its last archived record with the checkpoint, and where a backup was made. */
-type Note = "archived" | "checkpoint" | "backup";
+/** What the file remembers about itself: its last archived record with the checkpoint, a backup's origin, its links' ports. */
+type Note = "archived" | "checkpoint" | "backup" | "ports";
 
 export class State {
   readonly #db: DatabaseSync;

@@ -1,4 +1,5 @@
 import { randomId } from "../../auth/digest.ts";
+import { Ports } from "../../auth/store/ports.ts";
 import { Store } from "../../auth/store/store.ts";
 import { createApp } from "../../auth/web/app.ts";
 import { ownerConsole } from "../../auth/web/console/routes.ts";
@@ -6,6 +7,7 @@ import { Site } from "../../auth/web/site.ts";
 import type { Invocation } from "./invocation.ts";
 import { connectedConfig } from "../server/launch.ts";
 import { controlsFor, policiesIn } from "../server/controls.ts";
+import { Standby } from "../server/standby.ts";
 import { print, warn } from "./terminal.ts";
 
 export async function run(invocation: Invocation): Promise<void> {
@@ -19,9 +21,12 @@ export async function run(invocation: Invocation): Promise<void> {
         { store, origin, shared: false, policyOf: policiesIn(config), warn },
         (web) => [ownerConsole(web, controlsFor(config, store, invocation.program), secret)],
       ),
-    { port: config.port, warn },
+    { port: config.port, known: new Ports(store), warn },
   );
-  const stopped = new Promise<void>((stop) => Deno.addSignalListener("SIGINT", stop));
+  site.resume();
+  await using _ = new Standby({ config, store, program: invocation.program, pages: site, warn });
+  const stopped = new Promise<void>((stop) =>
+ (["SIGINT", "SIGTERM"] as const).forEach((signal) => Deno.addSignalListener(signal, stop)));
   warn("Open this link in your browser. It works once. Never give it to an agent. Ctrl+C closes the console.");
   print(await site.link(`/console/${secret}`));
   await stopped;

@@ -40,6 +40,7 @@ export async function run(invocation: Invocation): Promise<void> {
 
   await using site = parts.loopbackPages(config, store, warn);
   const pages = parts.servicePages(config) ?? site;
+  if (pages === site && !config.account) site.resume();
   await using service = await parts.assemble({ config, source, database: opened.database, store, pages, warn });
   if (Deno.stdin.isTerminal()) warn("Waiting for an MCP client on standard input. `connect` shows how to set one up.");
   await serveStdio(service.gate);

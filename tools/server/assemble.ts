@@ -5,6 +5,7 @@ import { Runner } from "../../auth/changes/runner.ts";
 import { Gate } from "../../auth/gate/gate.ts";
 import type { Pages } from "../../auth/local/authority.ts";
 import { notifier } from "./notify.ts";
+import { Ports } from "../../auth/store/ports.ts";
 import { STATE_APPLICATION_ID } from "../../auth/store/state.ts";
 import type { Store } from "../../auth/store/store.ts";
 import { Site } from "../../auth/web/site.ts";
@@ -62,7 +63,7 @@ export function servicePages({ http: { url } }: Config): Pages | undefined {
 export function loopbackPages(config: Config, store: Store, warn: Warn): Site {
   const appAt = async (origin: string) =>
     (await import("../../auth/web/app.ts")).createApp({ store, origin, shared: false, warn });
-  return new Site(appAt, { port: config.port, warn });
+  return new Site(appAt, { port: config.port, known: new Ports(store), warn });
 }
 
 /** Only the one that is chosen is loaded, so there is nothing to fall back to. */
