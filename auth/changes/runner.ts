@@ -33,8 +33,11 @@ export class Runner implements AsyncDisposable {
     const { store, subject, authority, warn } = setup;
     store.tidy(() => {
       const active = store.confirmations.active(subject);
-      for (const [next] of Map.groupBy(authority.remote ? [] : active.filter(isUnderWay), (a) => a.connection).values()) {
-        const isFree = next!.state === "approved" && next!.aliveUntil < Date.now() && !this.#running.has(next!.connection);
+      for (
+        const [next] of Map.groupBy(authority.remote ? [] : active.filter(isUnderWay), (a) => a.connection).values()
+      ) {
+        const isFree = next!.state === "approved" && next!.aliveUntil < Date.now() &&
+          !this.#running.has(next!.connection);
         if (isFree && store.confirmations.claim(next!.id)) this.#run(next!);
       }
       const isLeft = [...active.filter(({ state }) => state !== "approved"), ...store.commits.of(subject.database)]

@@ -157,7 +157,8 @@ export class Confirmations {
 
   /** Keeps other processes from starting on an approved one for a moment. Only `spend` decides who runs it. */
   claim(id: string): boolean {
-    const sql = "UPDATE confirmations SET aliveUntil = ?1 + ?2 WHERE id = ?3 AND status = 'approved' AND aliveUntil < ?1";
+    const sql =
+      "UPDATE confirmations SET aliveUntil = ?1 + ?2 WHERE id = ?3 AND status = 'approved' AND aliveUntil < ?1";
     return this.state.quickTransaction(() => this.state.run(sql, Date.now(), ALIVE_MS, id) === 1);
   }
 

@@ -26,7 +26,8 @@ export async function run(invocation: Invocation): Promise<void> {
   site.resume();
   await using _ = new Standby({ config, store, program: invocation.program, pages: site, warn });
   const stopped = new Promise<void>((stop) =>
- (["SIGINT", "SIGTERM"] as const).forEach((signal) => Deno.addSignalListener(signal, stop)));
+    (["SIGINT", "SIGTERM"] as const).forEach((signal) => Deno.addSignalListener(signal, stop))
+  );
   warn("Open this link in your browser. It works once. Never give it to an agent. Ctrl+C closes the console.");
   print(await site.link(`/console/${secret}`));
   await stopped;

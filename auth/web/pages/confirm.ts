@@ -161,7 +161,8 @@ function decisionOf(web: Web, visit: Visit, c: Context): Decision {
   const { approvers, approvals } = plan!;
   const about = aboutRequest(web.store, confirmation);
   const visitor = (): string | undefined => web.shared ? web.sessions.require(c, approvers) : visit.person;
-  const decline = (): void => void declineRequest(web.store, confirmation, { by: visitor() });
+  const decline = (form?: unknown): void =>
+    void declineRequest(web.store, confirmation, { by: visitor(), note: String(Object(form).note ?? "") || undefined });
   const withdraw = (): void => {
     const by = visitor();
     state.transaction(() =>
@@ -170,15 +171,16 @@ function decisionOf(web: Web, visit: Visit, c: Context): Decision {
     );
   };
   if (confirmation.state === "approved") return { view, decline, withdraw };
-  const propose = (): Proposal => {
+  const propose = (form: unknown): Proposal => {
     visitor();
+    const run = Object(form).run ? true : undefined;
     return {
-      entry: { event: "confirmation", ...about, approvers, approvals: approvals > 1 ? approvals : undefined },
+      entry: { event: "confirmation", ...about, run, approvers, approvals: approvals > 1 ? approvals : undefined },
       enact(signed) {
         if (confirmations.approvalsOf(id).some(({ person }) => person === signed.by)) {
           throw new Problem(409, `${signed.by} has approved this already. It needs someone else.`);
         }
-        return confirmations.approve(id, signed.by, signed.proof.passkey, false) && audit.append(signed) > 0;
+        return confirmations.approve(id, signed.by, signed.proof.passkey, !!run) && audit.append(signed) > 0;
       },
     };
   };

@@ -12,7 +12,7 @@ export interface Decision {
   /** It has all the approvals that it needs. So has one that can be withdrawn. */
   approved?: boolean;
   propose?(form: unknown): Proposal;
-  decline?(): void;
+  decline?(form?: unknown): void;
   /** Takes back an approval that has not been used. */
   withdraw?(): void;
 }
@@ -62,8 +62,9 @@ export function decisionRoutes(
       if (enacted || approved || withdraw) return c.html(view.markup);
       throw TOO_LATE;
     })
-    .post("/:step{decline|withdraw}", (c) => {
-      step(c, c.req.param("step") as "decline" | "withdraw")();
+    .post("/:step{decline|withdraw}", async (c) => {
+      const form = await bodyOf(c);
+      step(c, c.req.param("step") as "decline" | "withdraw")(form);
       return c.html(found(c).view.markup);
     });
 }
