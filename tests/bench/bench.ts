@@ -1,6 +1,7 @@
 // `deno task bench [PART...]` prints the figures in docs/performance.md. It reads /proc, so it needs Linux.
 import { changesAtScale, insertAtScale, manyTables } from "./changes.ts";
 import { compareHttp } from "./http.ts";
+import { backfill, oneTransaction } from "./large.ts";
 import { comparePeers } from "./peers.ts";
 import { comparePostgres } from "./postgres.ts";
 import { auditAtScale, deadline, listAtScale, longRun } from "./scale.ts";
@@ -10,6 +11,8 @@ const PARTS = {
   http: compareHttp,
   postgres: comparePostgres,
   changes: changesAtScale,
+  large: oneTransaction,
+  backfill,
   insert: insertAtScale,
   tables: manyTables,
   audit: auditAtScale,
