@@ -74,9 +74,9 @@ export interface Inserted {
   id: Value | Record<string, Value>;
 }
 
-/** SQL, or a description from which the engine writes it. */
+/** SQL, or a description from which the engine writes it. A statement of a script has the `line` on which it starts. */
 export type Statement =
-  | { kind: "sql"; sql: string; params: Value[] }
+  | { kind: "sql"; sql: string; params: Value[]; line?: number }
   | { kind: "delete"; table: string; where: string; params: Value[] }
   | { kind: "update"; table: string; set: Record<string, Value>; where: string; params: Value[] }
   | { kind: "drop"; table: string };
@@ -148,6 +148,8 @@ export interface Database {
   describe(table: string, context: JobContext): Promise<Answer<object>>;
   query(query: Query, context: JobContext): Promise<Answer<Page>>;
   insert(insertion: Insertion, context: JobContext, hooks: CommitHooks): Promise<Answer<Inserted>>;
+  /** The statements of a migration file, without its BEGIN and COMMIT. It only reads the text. */
+  split(script: string): Statement[];
   /** Makes the change and rolls it back. A change that changes nothing is refused, unless it has `keys`. */
   rehearse(change: Change, context: JobContext, keep: (part: string) => void): Promise<Answer<Changed>>;
   /** Makes the change, and commits once `intend` has let it. */

@@ -14,6 +14,8 @@ interface Declaration<S extends ToolScope, Shape extends z.ZodRawShape> {
   input: Shape;
   /** The fields that every result has, as JSON Schema. */
   output: Record<string, object>;
+  /** Says what is wrong with arguments that are each right by themselves. */
+  check?(args: z.output<z.ZodObject<Shape>>): string | undefined;
   /** Only describes the work. This runs before the caller is known. */
   action(args: z.output<z.ZodObject<Shape>>): ActionFor<S>;
 }
@@ -26,7 +28,7 @@ export function defineTool<S extends ToolScope, Shape extends z.ZodRawShape>(dec
   const { scope } = declaration;
   const action: (args: never) => object = declaration.action;
   return {
-    ...declaration,
+    ...declaration as Omit<Tool, "action">,
     action: (args) => ({ ...action(args as never), scope, args }) as Action | DestructiveAction,
   };
 }

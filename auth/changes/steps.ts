@@ -36,7 +36,7 @@ export async function* batchesOf(
     return;
   }
   const { statements, batchRows: limit = 1 } = proposal;
-  if (statements.length > 1) {
+  if (statements.length !== 1) {
     return yield refuse(
       "invalid_arguments",
       "batch_rows takes one UPDATE or DELETE. Send that alone, or leave batch_rows out.",

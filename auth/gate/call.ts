@@ -60,6 +60,8 @@ export interface DestructiveAction {
   alsoNeeds?: Scope[];
   args: object;
   proposal: Proposal;
+  /** A migration file, from which the gate takes the proposal's statements. */
+  script?: string;
   /** It only wants to see the effect. */
   dryRun?: boolean;
   /** The tool's own fields of the result. */

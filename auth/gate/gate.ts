@@ -11,6 +11,7 @@ import { CallContext, type GateSetup } from "./call_context.ts";
 import { explainInvitation, MAX_TURN_WAIT_MS, renewal, TOO_LATE } from "./explain.ts";
 import { KeyedMutex } from "./keyed_mutex.ts";
 import { PERMITS } from "./permits.ts";
+import { acceptNoEffect, withScriptSplit } from "./script.ts";
 
 const MAX_CALLS_IN_FLIGHT = 256;
 /** With its one destructive call that makes three, and an engine runs four jobs at once. So one grant never has all. */
@@ -85,8 +86,9 @@ export class Gate {
   }
 
   async #decide(context: CallContext, crowded: boolean): Promise<Decision> {
-    const { caller, call: { tool, action }, entry } = context;
-    const { authority, subject, notify } = this.setup;
+    const { caller, call: { tool }, entry } = context;
+    const { authority, database, subject, notify } = this.setup;
+    const action = withScriptSplit(context.call.action, database);
     if ("args" in action) {
       entry.scope = action.scope;
       const digest = digestOf({ tool, arguments: action.args, database: subject.database });
@@ -107,7 +109,9 @@ export class Gate {
     const exchanged = await authority.exchange(caller.token!, caller.client);
     if (exchanged.kind !== "token") return context.explain(exchanged, [action.scope]);
     context.token = exchanged.token;
-    if (action.scope === CONFIRMED_SCOPE) return await this.destructive.pass(context, action);
+    if (action.scope === CONFIRMED_SCOPE) {
+      return acceptNoEffect(context, action, await this.destructive.pass(context, action));
+    }
     return await this.#jobs.take(context.token, MAX_TURN_WAIT_MS, async () => {
       const verdict = await context.verify({ scope: action.scope, digest: entry.digest!, summary: action.summary });
       return verdict.kind === "granted"

@@ -1,6 +1,7 @@
 /** What the engines say alike about the statements of a change. */
 import type { Access, Insertion, Statement } from "../database.ts";
 import { Rejection } from "../rejection.ts";
+import { isFromScript } from "./script.ts";
 
 /** SQL as tokens without spaces or comments. A name is folded and unquoted, and text keeps its quotes. */
 export type Words = string[];
@@ -8,7 +9,19 @@ export type Words = string[];
 export const BEYOND_REACH = "This change would reach data that the owner keeps from agents. Ask the owner to make it.";
 
 export const ONLY_CHANGES = "A change holds INSERT, UPDATE, DELETE, CREATE, ALTER and DROP, with no temporary " +
-  "objects or extensions. It is one transaction already, so leave out BEGIN and COMMIT. To read, use run_query.";
+  "objects or extensions. To read, use run_query.";
+
+/** `what` is a kind of statement or one of its clauses, such as "create function". */
+export function notInAChange(what: string, statement: Statement): Rejection {
+  const next = /^(begin|start|commit|end|rollback|abort|savepoint|release)\b/.test(what)
+    ? isFromScript(statement)
+      ? "A script runs as one transaction, and may hold only a plain BEGIN with its COMMIT."
+      : "It is one transaction already, so leave out BEGIN and COMMIT."
+    : /^(select|values|table|explain|show)$/.test(what)
+    ? "To read, use run_query."
+    : "Leave it out, or ask the owner to run it.";
+  return new Rejection("not_permitted", `${what.slice(0, 60).toUpperCase()} is not allowed in a change. ${next}`);
+}
 
 export function requireScope({ scopes }: Access, scope: string): void {
   if (scopes.includes(scope)) return;
@@ -17,7 +30,9 @@ export function requireScope({ scopes }: Access, scope: string): void {
 
 /** The start of a refusal that is about one statement. A tool that takes no SQL has no positions to speak of. */
 export function positionOf(statements: Statement[], index: number): string {
-  return statements[index]?.kind === "sql" ? `Statement ${index + 1} of ${statements.length}: ` : "";
+  const statement = statements[index];
+  if (statement?.kind !== "sql") return "";
+  return `Statement ${index + 1} of ${statements.length}${statement.line ? `, line ${statement.line}` : ""}: `;
 }
 
 export function tooLarge(cause: string): Rejection {
@@ -26,6 +41,9 @@ export function tooLarge(cause: string): Rejection {
 }
 
 export function nothingChanged(statements: Statement[], skipped: string | undefined): Rejection {
+  if (statements.every(isFromScript)) {
+    return new Rejection("nothing_matched", "The script changes no row and no definition, so nobody was asked.");
+  }
   const cause = skipped ??
     (statements[0]?.kind === "sql" ? "No row matches, or each already holds those values" : "No row matches");
   const next = skipped ? "" : " Check the predicate.";

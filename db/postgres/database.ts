@@ -1,4 +1,5 @@
 /** The PostgreSQL engine: runs each job on a connection of the pool, and checks the role in each transaction. */
+import { splitScript } from "../change/script.ts";
 import { requireScope } from "../change/statements.ts";
 import type * as Db from "../database.ts";
 import { nextKeys } from "./change/batch.ts";
@@ -20,6 +21,7 @@ import { type Credentials, Login } from "./login.ts";
 import { type Lease, Pool } from "./pool.ts";
 import { runQuery } from "./query.ts";
 import { beginRead, checkRole } from "./role.ts";
+import { SYNTAX } from "./sql_text.ts";
 import { nameOfUrl } from "./url.ts";
 import { VisibleSchema } from "./visible_schema.ts";
 
@@ -98,6 +100,10 @@ class Postgres implements Db.Database, AsyncDisposable {
       hooks,
     );
     return answer.ok ? { ok: true, value: inserted() } : answer;
+  }
+
+  split(script: string): Db.Statement[] {
+    return splitScript(script, SYNTAX);
   }
 
   rehearse(change: Db.Change, context: Db.JobContext, keep: (part: string) => void): Promise<Db.Answer<Db.Changed>> {

@@ -1,5 +1,6 @@
 /** Quoting, and as much reading of SQL as it takes to number placeholders and to name a statement's verb. */
 import type { Token } from "../change/batch_sql.ts";
+import type { Syntax } from "../change/script.ts";
 import type { Words } from "../change/statements.ts";
 import type { Value } from "../database.ts";
 import { invalid } from "../rejection.ts";
@@ -80,6 +81,13 @@ export function tokenize(sql: string): Token[] {
   }
   return tokens;
 }
+
+export const SYNTAX: Syntax = {
+  tokenize,
+  hasBody: (tokens) =>
+    /^create (or replace )?(function|procedure) /.test(tokens.slice(0, 5).map(({ word }) => word).join(" ")) &&
+    tokens.some(({ text }, i) => /^atomic$/i.test(text) && /^begin$/i.test(tokens[i - 1]!.text)),
+};
 
 export function wordsOf(sql: string): Words {
   return tokenize(sql).map(({ word }) => word);

@@ -1,5 +1,7 @@
+import { splitScript } from "../change/script.ts";
 import type * as db from "../database.ts";
 import type { ChangeJob, Job, JobHooks } from "./job.ts";
+import { SYNTAX } from "./sql_text.ts";
 
 /** Runs a job in a worker process. If a hook throws, it rolls back and rejects with that. */
 export type Runner = (job: Job, signal: AbortSignal, hooks: JobHooks) => Promise<db.Answer<unknown>>;
@@ -31,6 +33,10 @@ export class SqliteDatabase implements db.Database {
     hooks: db.CommitHooks,
   ): Promise<db.Answer<db.Inserted>> {
     return this.#run({ op: "insert", insertion, access }, signal, hooks);
+  }
+
+  split(script: string): db.Statement[] {
+    return splitScript(script, SYNTAX);
   }
 
   rehearse(

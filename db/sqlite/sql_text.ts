@@ -1,5 +1,6 @@
 /** The shape of SQL text: its tokens, its end, its parameters. What it may do is for the authorizer to say. */
 import type { Token } from "../change/batch_sql.ts";
+import type { Syntax } from "../change/script.ts";
 import type { Words } from "../change/statements.ts";
 import type { Value } from "../database.ts";
 import { invalid } from "../rejection.ts";
@@ -54,6 +55,14 @@ export function tokenize(sql: string): Token[] {
     depth: text === "(" ? depth++ : text === ")" ? --depth : depth,
   }));
 }
+
+const isTrigger = (words: string[]): boolean =>
+  /^create (temp |temporary )?trigger /.test(`${words.slice(0, 3).join(" ")} `);
+
+export const SYNTAX: Syntax = {
+  tokenize,
+  hasBody: (tokens) => isTrigger(tokens.slice(0, 3).map(({ text }) => fold(text))),
+};
 
 /** The column definitions of a CREATE TABLE by folded name, each as the names that it mentions. */
 export function columnDefinitions(sql: string): Map<string, string[]> {
@@ -120,8 +129,7 @@ export function parseStatement(sql: string, params: Value[]): AgentSql {
   if (tokens.length === 0) invalid("The SQL holds no statement. Send one.");
   // A trigger's body has semicolons of its own, and ends with the first END that follows one.
   const words = tokens.filter(isMeaningful).map(fold);
-  const isTrigger = words[0] === "create" && words.slice(1, 3).includes("trigger");
-  const end = isTrigger ? words.findIndex((word, i) => word === "end" && words[i - 1] === ";") : 0;
+  const end = isTrigger(words) ? words.findIndex((word, i) => word === "end" && words[i - 1] === ";") : 0;
   if (end !== -1 && words.includes(";", end)) invalid("The SQL holds more than one statement. Send each by itself.");
   return bind(tokens, params);
 }

@@ -3,6 +3,7 @@ import type { Call, Caller } from "../../auth/gate/call.ts";
 import { type Refusal, refuse } from "../../auth/refusal.ts";
 import { brief } from "../../auth/text.ts";
 import { didYouMean } from "../../db/database.ts";
+import { script } from "../schema/fields.ts";
 import type { Tool } from "../tool.ts";
 
 const ATTESTATION = { action_attestation_id: z.string().max(120).optional() };
@@ -33,7 +34,7 @@ export function readArguments(
   }
   for (const [name, field] of Object.entries(fields)) {
     // Clients that must send every argument fill the unused ones with null or "".
-    const value = given[name] === null || given[name] === "" ? undefined : given[name];
+    const value = given[name] === null || (given[name] === "" && field !== script) ? undefined : given[name];
     const { data, error } = z.safeParse(field, value);
     const problem = error && (value === undefined ? "It is missing or empty" : error.issues[0]!.message);
     const where = error?.issues[0]?.path.map((step) =>
@@ -43,6 +44,8 @@ export function readArguments(
     values[name] = data;
   }
   const { agentadmit_token, action_attestation_id, ...args } = values;
+  const mismatch = refusal ? undefined : tool.check?.(args);
+  if (mismatch) refusal = invalid(mismatch);
   // Pasted values arrive with spaces and quotes around them.
   const [token, attestation] = [agentadmit_token, action_attestation_id]
     .map((value) => (value as string | undefined)?.trim().replace(/^["'`](.*)["'`]$/, "$1") || undefined);

@@ -1,8 +1,10 @@
 /** The kinds of argument and result that tools share. */
+import { Buffer } from "node:buffer";
 import * as z from "zod";
 import type { Value } from "../../db/database.ts";
 
 const MAX_SQL_LENGTH = 100_000;
+const MAX_SCRIPT_BYTES = 1024 * 1024;
 
 const NOT_A_VALUE = 'A value is null, a boolean, a number, a string, {"integer":"digits"}, {"real":"number"} or ' +
   '{"blob":"base64"}. To store JSON, send it as a string.';
@@ -27,6 +29,10 @@ export const sql = z.string().max(
   MAX_SQL_LENGTH,
   `It is over ${MAX_SQL_LENGTH} characters. Pass long values in params.`,
 );
+/** The one argument for which "" is a value, since a file can be empty. */
+export const script = z.string()
+  .refine((text) => Buffer.byteLength(text) <= MAX_SCRIPT_BYTES, "It is over 1 MB. Send it in parts.").optional()
+  .describe("In place of statements: a migration file as it is");
 export const where = sql.describe("SQL predicate, without the word WHERE");
 export const offset = z.preprocess(unquoted, z.int().min(0)).default(0).describe("next_offset from the last page");
 

@@ -1,23 +1,15 @@
 /** From one statement of a change to SQL that may run. */
-import { checkLiterals, ONLY_CHANGES, requireScope, type Words } from "../../change/statements.ts";
-import type { Access, Statement } from "../../database.ts";
+import { checkLiterals, notInAChange, ONLY_CHANGES, requireScope, type Words } from "../../change/statements.ts";
+import type { Statement } from "../../database.ts";
 import { forbidden } from "../../rejection.ts";
 import type { Relation } from "../catalog.ts";
 import type { Text } from "../connection.ts";
 import type { Guard } from "../guard.ts";
-import { type AgentSql, parsePredicate, parseStatement, quoteName, tokenize, wordsOf } from "../sql_text.ts";
+import { type AgentSql, parsePredicate, parseStatement, quoteName, wordsOf } from "../sql_text.ts";
 import { toParameter } from "../values.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
+import { classify } from "./kinds.ts";
 import type { Side } from "./work.ts";
-
-const DEFINES =
-  /^(create( or replace)?( unique| recursive| constraint)?|alter|drop) (table|index|view|trigger) (?!concurrently)/;
-/** These change who may see the rows, or where and how they are stored. No row or definition would show it. */
-const OWNERS_BUSINESS = [
-  / (owner to|row level security|(disable|enable( replica| always)?) (trigger|rule)|set schema|pg_temp\w*) /,
-  / ((attach|detach) partition|inherits?|restart|cluster on|replica identity) /,
-  / (set (statistics|storage|compression|tablespace|access method)) /,
-];
 
 export interface Compiled {
   sql: string;
@@ -27,11 +19,6 @@ export interface Compiled {
   /** Set if each row that it returns ends with the location of a version that it wrote. */
   returns?: Side;
   warnings?: string[];
-}
-
-export function changesSchema(statement: Statement): boolean {
-  if (statement.kind !== "sql") return statement.kind === "drop";
-  return /^(create|alter|drop)$/.test(tokenize(statement.sql)[0]?.word ?? "");
 }
 
 /** Asks the statement where it wrote, which saves a search. */
@@ -60,19 +47,6 @@ function compileRows({ catalog }: VisibleSchema, { text, values, words, tokens }
   const alias = (/^as$/i.test(next?.text ?? "") ? afterNext : isAlias ? next : name)?.text ?? "";
   const compiled = { sql: text, values, words, target };
   return hints ? withLocations(compiled, verb, alias, rest.some(({ text }) => /^returning$/i.test(text))) : compiled;
-}
-
-function compileSchema(access: Access, { text, values, words, tokens }: AgentSql): Compiled {
-  const keywords = `${tokens.map(({ text, word }) => text.startsWith("'") ? "text" : word).join(" ")} `;
-  if (!DEFINES.test(keywords)) {
-    forbidden(
-      `${ONLY_CHANGES} The schema can change in its tables, indexes, views and triggers, and not CONCURRENTLY.`,
-    );
-  }
-  requireScope(access, "db:schema");
-  const [clause] = OWNERS_BUSINESS.flatMap((pattern) => pattern.exec(keywords)?.[1] ?? []);
-  if (clause) forbidden(`${clause.toUpperCase()} is not allowed in a change. Leave it out, or ask the owner to do it.`);
-  return { sql: text, values, words };
 }
 
 async function compileDescribed(
@@ -108,8 +82,12 @@ export async function compile(
 ): Promise<Compiled> {
   if (statement.kind !== "sql") return await compileDescribed(visible, statement, guard);
   for (const scope of ["db:read", "db:write"]) requireScope(visible.access, scope);
+  const found = classify(statement);
+  if (found.kind === "other" && /\w/.test(found.what)) throw notInAChange(found.what, statement);
   guard.check(statement.sql, visible.access);
   const sql = parseStatement(statement.sql, statement.params);
-  if (/^(insert|update|delete|merge|with)$/.test(sql.words[0]!)) return compileRows(visible, sql, hints);
-  return changesSchema(statement) ? compileSchema(visible.access, sql) : forbidden(ONLY_CHANGES);
+  if (found.kind === "rows") return compileRows(visible, sql, hints);
+  if (found.kind === "schema") requireScope(visible.access, "db:schema");
+  else if (found.kind !== "query") forbidden(ONLY_CHANGES);
+  return { sql: sql.text, values: sql.values, words: sql.words };
 }

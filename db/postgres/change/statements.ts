@@ -3,19 +3,23 @@ import { sizeOf } from "../../change/manifest.ts";
 import { nothingChanged, positionOf } from "../../change/statements.ts";
 import type { Statements } from "../../database.ts";
 import { Positioned } from "../../rejection.ts";
-import { Disconnected } from "../connection.ts";
+import { Disconnected, type Step } from "../connection.ts";
 import type { Guard } from "../guard.ts";
 import { restrict } from "./batch.ts";
-import { changesSchema, compile } from "./compile.ts";
+import { compile } from "./compile.ts";
+import { classify } from "./kinds.ts";
 import { checkSize, checkStaysInside } from "./preflight.ts";
+import { readSetting, ScriptSettings } from "./script_settings.ts";
 import type { Work } from "./work.ts";
 
 const POLICY = " Row-level security may hide rows from this server's role.";
 
 /** Only a rehearsal is refused for changing nothing. At the commit that is a difference like any other. */
 export function statementsWork({ statements, keys }: Statements, guard: Guard, isRehearsal: boolean): Work {
-  const hasSchemaChange = statements.some(changesSchema);
-  const [only] = statements.length === 1 && !hasSchemaChange && !keys ? statements : [];
+  const kinds = statements.map((statement) => classify(statement).kind);
+  const hasSchemaChange = kinds.includes("schema");
+  const hints = kinds.every((kind) => kind === "rows");
+  const [only] = statements.length === 1 && hints && !keys ? statements : [];
   let mayBeHidden = false;
   const positioned = (index: number) => (error: unknown): never => {
     throw error instanceof Disconnected ? error : new Positioned(positionOf(statements, index), error);
@@ -29,19 +33,26 @@ export function statementsWork({ statements, keys }: Statements, guard: Guard, i
     async perform(visible, notes) {
       notes.countsRewrites = statements[0]?.kind !== "sql";
       notes.writesOnce = statements.length === 1;
+      const settings = new ScriptSettings();
       for (const [index, given] of statements.entries()) {
+        if (given.kind === "sql" && kinds[index] === "setting") {
+          settings.note(readSetting(given.sql)!);
+          await visible.connection.run(settings.around([])).catch(positioned(index));
+          continue;
+        }
         try {
           const compiled = await compile(
             visible,
             keys ? await restrict(visible, given, keys) : given,
             guard,
-            !hasSchemaChange,
+            hints,
           );
           const { sql, values, words, target, returns, warnings = [] } = compiled;
           if (target) notes.direct.add(target.root);
           mayBeHidden ||= target !== undefined && !hasSchemaChange && (await visible.catalog.table(target)).rowSecurity;
           await checkStaysInside(visible, compiled);
-          await visible.connection.run([{ sql, values, onRow: returns && ((row) => notes.returned(returns, row)) }]);
+          const step: Step = { sql, values, onRow: returns && ((row) => notes.returned(returns, row)) };
+          await visible.connection.run(settings.around([step]));
           notes.statements.push(words);
           notes.texts.push(sql, ...values.filter((value) => value !== null && value.length < 30) as string[]);
           notes.warnings.push(...warnings);

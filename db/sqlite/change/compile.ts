@@ -1,6 +1,14 @@
 /** From one statement of a change to SQL that has been judged and may run. */
 import { constants } from "node:sqlite";
-import { BEYOND_REACH, checkLiterals, ONLY_CHANGES, requireScope, type Words } from "../../change/statements.ts";
+import { isFromScript } from "../../change/script.ts";
+import {
+  BEYOND_REACH,
+  checkLiterals,
+  notInAChange,
+  ONLY_CHANGES,
+  requireScope,
+  type Words,
+} from "../../change/statements.ts";
 import type { Statement } from "../../database.ts";
 import { forbidden } from "../../rejection.ts";
 import { fromJson, type Stored } from "../../values.ts";
@@ -150,7 +158,12 @@ export function compile(visible: VisibleSchema, statement: Statement, created: s
     for (const scope of ["db:read", "db:write"]) requireScope(visible.access, scope);
     const sql = parseStatement(statement.sql, statement.params);
     if (/^(insert|replace|update|delete|with)$/.test(sql.words[0]!)) return compileRows(visible, sql, created);
-    return /^(create|alter|drop)$/.test(sql.words[0]!) ? compileSchema(visible, sql) : forbidden(ONLY_CHANGES);
+    if (/^(create|alter|drop)$/.test(sql.words[0]!)) return compileSchema(visible, sql);
+    if (sql.words[0] === "select" && isFromScript(statement)) {
+      const writeSet = writeSetOf(visible, sql.strict, readJudge(visible, sql));
+      return { sql: sql.strict, values: [], words: plainWords(sql.text), writeSet };
+    }
+    throw notInAChange(sql.words[0]!, statement);
   })();
   const { dropped } = compiled.schema ?? {};
   if (dropped && visible.hidden.hasAnyOf(dropped.name)) forbidden(BEYOND_REACH);

@@ -13,6 +13,7 @@ import type { TableDiff } from "./diff.ts";
 import { Baseline } from "./findings.ts";
 import { abandoned, type Dangling, parentless } from "./integrity.ts";
 import type { Compiled } from "./compile.ts";
+import type { Directive } from "./pragmas.ts";
 
 /** A function such as pragma_optimize() runs its PRAGMA only when the statement does. */
 const whileRunning: Judge = ({ action, subject, detail }) =>
@@ -36,11 +37,21 @@ export class Execution {
   visible: VisibleSchema;
   defers = false;
   ignores = false;
+  /** Whether a rename leaves what refers to the table as it is. */
+  renamesAlone = false;
 
   constructor(private readonly start: VisibleSchema, readonly chance: Chance) {
     this.visible = start;
     this.baseline = new Baseline(start);
     this.log = new ChangeLog(start.connection, start.schema);
+  }
+
+  obey({ name, isOn = false, warning }: Directive): void {
+    if (warning) this.warnings.push(warning);
+    if (name === "legacy_alter_table") this.renamesAlone = isOn;
+    if (name !== "defer_foreign_keys" || !isOn) return;
+    this.start.connection.exec("PRAGMA defer_foreign_keys = ON");
+    this.defers = true;
   }
 
   /** `work` runs the statement, once or for many rows. */

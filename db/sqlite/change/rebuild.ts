@@ -3,7 +3,6 @@
  * old table's cascades, so such a change runs with foreign keys off and is checked at its end.
  */
 import type { Statement } from "../../database.ts";
-import { forbidden } from "../../rejection.ts";
 import { plainWords } from "../sql_text.ts";
 
 function headOf(statement: Statement): string[] {
@@ -28,24 +27,4 @@ export function handOvers(statements: Statement[]): Map<number, HandOver> {
     if (isRename || verb === "drop") freed.set(name, at);
   }
   return found;
-}
-
-export function isRebuild(statements: Statement[]): boolean {
-  return handOvers(statements).size > 0;
-}
-
-/** Returns nothing unless the statement is a PRAGMA. Those that migration tools write are honoured, not run. */
-export function readPragma(statement: Statement, rebuilds: boolean): { defer: boolean } | undefined {
-  const [verb, name, ...rest] = headOf(statement);
-  if (verb !== "pragma") return undefined;
-  const value = /^[=(] (\w+)( \))?$/.exec(rest.join(" "))?.[1] ?? "";
-  const [on, off] = [/^(on|1|true|yes)$/.test(value), /^(off|0|false|no)$/.test(value)];
-  if (name === "defer_foreign_keys" && (on || off)) return { defer: on };
-  if (name === "foreign_key_check" && rest.length <= 3) return { defer: false };
-  if (name === "foreign_keys" && (on || (off && rebuilds))) return { defer: false };
-  forbidden(
-    name === "foreign_keys"
-      ? "Foreign keys can be off only while a table is rebuilt, and this change rebuilds none. Leave this PRAGMA out."
-      : "A change holds no PRAGMA but foreign_keys, defer_foreign_keys and foreign_key_check. Leave this one out.",
-  );
 }

@@ -9,28 +9,32 @@ import { restrict } from "./batch.ts";
 import type { Chance } from "./chance.ts";
 import { record } from "./findings.ts";
 import { checkKeyDefinitions, newlyBound, withSoundKeys } from "./integrity.ts";
-import { type HandOver, handOvers, readPragma } from "./rebuild.ts";
+import { readDirective, turnsKeysOff } from "./pragmas.ts";
+import { type HandOver, handOvers } from "./rebuild.ts";
 import { Execution, explainDangling, seenAs } from "./execution.ts";
 import { compile } from "./compile.ts";
 
-function runOne(run: Execution, statement: Statement, rebuilds: boolean, handOver: HandOver | undefined): void {
+function runOne(run: Execution, statement: Statement, keysAreOff: boolean, handOver: HandOver | undefined): void {
   const { connection } = run.visible;
-  const pragma = readPragma(statement, rebuilds);
-  if (pragma?.defer) connection.exec("PRAGMA defer_foreign_keys = ON");
-  if (pragma) return void (run.defers ||= pragma.defer);
+  const directive = readDirective(statement, keysAreOff);
+  if (directive) return run.obey(directive);
   const created = run.visible.schema.tables.filter(({ name, kind }) =>
     kind === "virtual" && !run.log.before.find(name)
   );
   const compiled = compile(run.visible, statement, created.map(({ name }) => name));
 
   const work = (): void => void connection.prepare(compiled.sql).run(...compiled.values);
-  if (!handOver || !compiled.schema?.altered) return run.execute(compiled, work);
+  const altered = compiled.schema?.altered;
+  if (!altered || !(handOver || run.renamesAlone)) return run.execute(compiled, work);
   // Other tables, views and triggers must go on naming the table that is replaced, even while it is missing.
   const selfReferring = handOver === "to" &&
-    run.visible.schema.foreignKeysOf(compiled.schema.altered).some((key) => key.parent === key.table);
-  connection.exec(`PRAGMA legacy_alter_table = ${!selfReferring}`);
-  run.execute(compiled, work);
-  connection.exec("PRAGMA legacy_alter_table = OFF");
+    run.visible.schema.foreignKeysOf(altered).some((key) => key.parent === key.table);
+  connection.exec(`PRAGMA legacy_alter_table = ${run.renamesAlone || !selfReferring}`);
+  try {
+    run.execute(compiled, work);
+  } finally {
+    connection.exec("PRAGMA legacy_alter_table = OFF");
+  }
 }
 
 /** `mayBeEmpty` lets a change through that changes nothing. */
@@ -45,10 +49,10 @@ export function runStatements(
   const statements = keys ? [restrict(start, given[0]!, keys)] : given;
   const run = new Execution(start, chance);
   const replaced = handOvers(statements);
-  const sound = replaced.size > 0 ? withSoundKeys(connection, before) : undefined;
+  const sound = turnsKeysOff(statements) ? withSoundKeys(connection, before) : undefined;
   for (const [index, statement] of statements.entries()) {
     try {
-      runOne(run, statement, replaced.size > 0, replaced.get(index));
+      runOne(run, statement, sound !== undefined, replaced.get(index));
     } catch (error) {
       throw new Positioned(positionOf(statements, index), error);
     }
@@ -57,12 +61,13 @@ export function runStatements(
   const now = log.schema === before ? start : seenAs(access, start, log.schema);
   const skipped = run.ignores ? log.skipped() : [];
   const { readsClock, usesSeed } = chance.run;
-  const diffs = log.diffs(statements[0]!.kind !== "sql" ? "all" : readsClock ? "with a time" : "none");
+  const diffs = log.diffs(statements.some(({ kind }) => kind !== "sql") ? "all" : readsClock ? "with a time" : "none");
   if (usesSeed) recorder.parts = [];
   if (sound) {
     checkKeyDefinitions(connection, before, now.schema, sound);
     const dangling = [...run.dangling(diffs), ...newlyBound(connection, before, now.schema, diffs)];
-    const advice = " While a table is rebuilt nothing cascades, so delete or update those rows in the change too.";
+    const advice =
+      " While a table is rebuilt or foreign keys are off nothing cascades, so delete or update those rows in the change too.";
     if (dangling.length > 0) throw explainDangling(now, dangling, advice);
   } else run.checkDeferred(diffs);
 

@@ -6,7 +6,7 @@ import type { ChangeJob, JobHooks } from "../job.ts";
 import { runUndo } from "../undo/undo.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
 import { Chance } from "./chance.ts";
-import { isRebuild } from "./rebuild.ts";
+import { turnsKeysOff } from "./pragmas.ts";
 import { runStatements } from "./statements.ts";
 
 export function copyOf(manifest: string, { nextPart }: JobHooks): KeptCopy {
@@ -20,7 +20,7 @@ export function copyOf(manifest: string, { nextPart }: JobHooks): KeptCopy {
 
 /** Such a change runs with foreign keys off. */
 export function checksKeysItself(change: ChangeJob): boolean {
-  return "manifest" in change || isRebuild(change.statements);
+  return "manifest" in change || turnsKeysOff(change.statements);
 }
 
 /** `file` tells the database from a later one at the same path. */

@@ -1,0 +1,51 @@
+/**
+ * Which statements a rehearsal understands. This reads text, so it only chooses a path or refuses: what a statement did is
+ * found from the server's counters and catalogs.
+ */
+import { isFromScript } from "../../change/script.ts";
+import type { Statement } from "../../database.ts";
+import { tokenize } from "../sql_text.ts";
+import { readSetting } from "./script_settings.ts";
+
+export type Kind =
+  /** A `query` and a `setting` are taken only from a script. */
+  | { kind: "rows" | "schema" | "query" | "setting" }
+  /** `what` names the statement or the clause that no rehearsal can show, such as "create function". */
+  | { kind: "other"; what: string };
+
+const OBJECTS = "table|index|view|trigger";
+const DEFINES = new RegExp(`^(create( or replace)?( unique| recursive| constraint)?|alter|drop) (${OBJECTS}) `);
+/** These change who may see the rows, or where and how they are stored. No row or definition would show it. */
+const OWNERS_BUSINESS = [
+  /^((?:create(?: unique)?|drop) index concurrently) /,
+  / (owner to|row level security|(disable|enable( replica| always)?) (trigger|rule)|set schema|pg_temp\w*) /,
+  / ((attach|detach) partition|inherits?|restart|cluster on|replica identity) /,
+  / (set (statistics|storage|compression|tablespace|access method)) /,
+];
+/** The verb, with the kind of object if it has one. */
+const HEAD =
+  /^(?:(?:create|alter|drop|comment on)(?: (?:or replace|global|local|temp|temporary|unlogged|default|event|foreign|materialized|text))* \S+|(?:re)?set(?: local| session)? \S+|\S+)/;
+/** A function that a query calls may do anything, so only these may stand before a bracket. */
+const CALL = /(?<!\S)(?!(?:select|from|join|where|and|or|not|in|exists|as|count) )[\w"]+ \(/;
+
+/** Text and quoted names are blanked, so that they cannot pass for keywords. */
+function keywordsOf(sql: string): string {
+  const blanked = tokenize(sql).map(({ text, word }) =>
+    /^([eE]?'|\$[^$]*\$)/.test(text) ? "''" : text.startsWith('"') && !word.startsWith("pg_temp") ? '""' : word
+  );
+  return `${blanked.join(" ")} `;
+}
+
+export function classify(statement: Statement): Kind {
+  if (statement.kind !== "sql") return { kind: statement.kind === "drop" ? "schema" : "rows" };
+  const keywords = keywordsOf(statement.sql);
+  if (/^(insert|update|delete|merge|with) /.test(keywords)) return { kind: "rows" };
+  if (isFromScript(statement) && readSetting(statement.sql)) return { kind: "setting" };
+  if (isFromScript(statement) && keywords.startsWith("select ")) {
+    const what = keywords.includes(" into ") ? "select into" : CALL.test(keywords) && "select of a function";
+    return what ? { kind: "other", what } : { kind: "query" };
+  }
+  if (!DEFINES.test(keywords)) return { kind: "other", what: HEAD.exec(keywords)?.[0] ?? "" };
+  const [what] = OWNERS_BUSINESS.flatMap((pattern) => pattern.exec(keywords)?.[1] ?? []);
+  return what ? { kind: "other", what } : { kind: "schema" };
+}
