@@ -23,3 +23,19 @@ export const counts = ({ effect }) =>
   Object.fromEntries(
     effect.tables.map(({ table, deleted, updated, inserted }) => [table, [deleted, updated, inserted]]),
   );
+
+export const serial = (engine) => `${on(engine, { sqlite: "integer", postgres: "serial" })} PRIMARY KEY`;
+
+/** The present time in UTC, with fractions of a second. */
+export const now = (engine) => on(engine, { sqlite: "datetime('subsec')", postgres: "(now() AT TIME ZONE 'UTC')" });
+
+/** A trigger that sets a column of the row that is written. `value` may use NEW. */
+export function stamp(engine, table, column, value = now(engine), event = "UPDATE") {
+  const name = `${table}_${column}_${event}`;
+  return on(engine, {
+    sqlite: trigger(engine, name, `${event} ON ${table}`, `UPDATE ${table} SET ${column} = ${value} WHERE rowid = NEW.rowid`),
+    postgres:
+      `CREATE FUNCTION ${name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.${column} := ${value}; RETURN NEW; END $$;
+      CREATE TRIGGER ${name} BEFORE ${event} ON ${table} FOR EACH ROW EXECUTE FUNCTION ${name}();`,
+  });
+}

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
+import { pageText } from "../support/changes.ts";
 import { contract, WITH_SCHEMA } from "../support/world.ts";
-import { batch, counts, trigger } from "./dialect.ts";
+import { batch, counts, now, on, serial, stamp, trigger } from "./dialect.ts";
 
 contract("an undo is listed, runs once, and can itself be undone; a dropped table comes back whole", {
   sql: "CREATE INDEX by_name ON o (name);",
@@ -152,4 +153,64 @@ contract("a key that the change gave to another row goes back with its old child
   const later = await world.dump();
   await agent.refused("undo_conflict", "undo", { undo_id }, /stranger/);
   assert.deepEqual(await world.dump(), later);
+});
+
+contract("a value that a trigger filled in is later work once a person has edited it", (engine) => ({
+  sql: `CREATE TABLE bill (id integer PRIMARY KEY, due date, paid timestamp);
+    ${stamp(engine, "bill", "due", "coalesce(NEW.due, current_date)", "INSERT")}
+    ${stamp(engine, "bill", "paid", `coalesce(NEW.paid, ${now(engine)})`, "INSERT")}`,
+}), async (world) => {
+  const agent = await world.agent();
+  for (const [id, column, value] of [[1, "due", "'2040-01-01'"], [2, "paid", now(world.engine)]]) {
+    const { undo_id } = await agent.ok("insert_row", { table: "bill", data: { id } });
+    await world.exec(`UPDATE bill SET ${column} = ${value} WHERE id = ${id}`);
+    const { err } = await world.unchanged(() => world.command("restore", undo_id));
+    assert.match(err, new RegExp(`bill ${id} .*"${column}"`));
+  }
+});
+
+contract("a parent that differs under a key that can be reused is shown, and `restore` needs --accept", (engine) => ({
+  sql: ["plain", "fresh"].map((name) => `
+    CREATE TABLE ${name} (id ${
+    name === "plain" ? "integer PRIMARY KEY" : serial(engine) + on(engine, { sqlite: " AUTOINCREMENT", postgres: "" })
+  }, email text, country text, plan text, status text);
+    CREATE TABLE ${name}_card (id integer PRIMARY KEY, holder integer REFERENCES ${name} (id));
+    INSERT INTO ${name} VALUES (1, 'a@x.test', 'GB', 'free', 'active'); INSERT INTO ${name}_card VALUES (1, 1);`).join(""),
+}), async (world) => {
+  const agent = await world.agent();
+  const remove = async (table) => (await world.confirmed(agent, "delete_rows", { table, where: "id = 1" })).undo_id;
+  const undo_id = await remove("plain_card");
+  await world.exec("DELETE FROM plain; INSERT INTO plain VALUES (1, 'z@x.test', 'GB', 'free', 'active')");
+  await world.unchanged(async () => {
+    assert.match((await world.command("restore", undo_id)).err, /'a@x\.test' and is 'z@x\.test'[^]*--accept/);
+    assert.match(await pageText((await agent.ask("undo", { undo_id })).link), /'a@x\.test' and is 'z@x\.test'/);
+  });
+  await world.output("restore", undo_id, "--accept");
+  const again = await remove("plain_card");
+  await world.exec("UPDATE plain SET plan = 'pro'");
+  assert.match(await world.output("restore", again), /plan was 'free' and is 'pro'/);
+
+  const other = await remove("fresh_card");
+  await world.exec("UPDATE fresh SET email = 'z@x.test'");
+  await world.output("restore", other);
+  assert.deepEqual(await world.column("SELECT holder FROM plain_card UNION ALL SELECT holder FROM fresh_card"), [1, 1]);
+});
+
+contract("what triggers do to a row that comes back is put right, or the first page says so", (engine) => ({
+  sql: `CREATE TABLE stock (id integer PRIMARY KEY, n integer); INSERT INTO stock VALUES (1, 100);
+    ${trigger(engine, "sold", "INSERT ON o", "UPDATE stock SET n = n - 2")}
+    CREATE TABLE visit (page text, created timestamp); INSERT INTO visit VALUES ('home', '2001-01-01 00:00:00');
+    ${stamp(engine, "visit", "created", now(engine), "INSERT")}`,
+}), async (world) => {
+  const agent = await world.agent();
+  for (const [table, where, cell] of [["o", "id = 10", "stock.n"], ["visit", "page = 'home'", "visit.created"]]) {
+    const start = await world.dump();
+    const asked = await agent.ask("delete_rows", { table, where });
+    const page = await pageText(asked.link);
+    await world.approve(asked);
+    await world.confirmed(agent, "undo", { undo_id: (await asked.retry()).value.undo_id });
+    if (!page.includes(`sets ${cell}, so an undo cannot put its old value back`)) {
+      assert.deepEqual(await world.dump(), start);
+    }
+  }
 });

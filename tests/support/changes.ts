@@ -1,4 +1,5 @@
 // Shorthand for changes, and for reading their pages without a browser.
+import assert from "node:assert/strict";
 
 /** A statement is its SQL, or `[sql, ...params]`. */
 export function batch(...statements) {
@@ -31,4 +32,27 @@ export function roundTrip(world, agent, args, check = () => {}, tool = "apply_ch
     await world.confirmed(agent, "undo", { undo_id: result.undo_id });
     return result;
   });
+}
+
+/** `meanwhile` is what the application does between the approval and the retry, as SQL or a function. */
+async function approved(world, agent, args, meanwhile, tool) {
+  const asked = await agent.ask(tool, args);
+  await world.approve(asked);
+  await (typeof meanwhile === "string" ? world.exec(meanwhile) : meanwhile?.());
+  return asked;
+}
+
+export async function committed(world, agent, args, meanwhile, tool = "apply_changes") {
+  const asked = await approved(world, agent, args, meanwhile, tool);
+  const { value, text } = await asked.retry();
+  assert.ok(value, `${JSON.stringify(args)}\n${text}`);
+  return { ...value, summary: asked.summary };
+}
+
+/** The approval must run nothing, and the reply must say why. */
+export async function askedAgain(world, agent, args, meanwhile, why, tool = "apply_changes") {
+  const asked = await approved(world, agent, args, meanwhile, tool);
+  const { code, text } = await world.unchanged(() => asked.retry());
+  assert.match(code, /^(rows_changed|confirmation_required)$/, text);
+  assert.match(text, why);
 }
