@@ -45,6 +45,8 @@ function movesAlike(cells: [Cell, Cell, Cell, Cell], orLess: boolean): boolean {
 export class CellRules {
   /** By table: each key that the rehearsal generated, and the one that the same row has now. */
   readonly #keys = new Map<string, Map<Cell, Cell>>();
+  /** The tables in which the statements themselves generated keys, as opposed to a trigger. */
+  readonly #insertedInto = new Set<string>();
   readonly #repeats = new Map<ColumnLayout, Set<Cell>>();
   /** Seeded values that went to another row, counted up for the rehearsal and down for the commit. */
   readonly #reordered = new Map<ColumnLayout, { example: CellDifference; counts: Map<Cell, number> }>();
@@ -77,6 +79,7 @@ export class CellRules {
         return { column: i, side: "before" };
       }
       if (!isWritten) continue;
+      if (this.#pointsElsewhere(layout, i, is, written!)) return { column: i, side: "after" };
       // The agent's own update must not pass for a pointer merely because two numbers moved alike.
       const mayPoint = !shown.before || !layout.direct || column.byTrigger || this.#varies(column, is);
       if (this.#agrees(column, is, written!, mayPoint ? own : undefined)) continue;
@@ -90,6 +93,7 @@ export class CellRules {
       if (shown.after && this.#varies(columns[i]!, shown.after[i]!)) own.set(shown.after[i]!, actual.after![i]!);
     }
     for (const [was, is] of own) this.#keys.getOrInsertComputed(nameOf(layout), () => new Map()).set(was, is);
+    if (layout.direct && own.size > 0) this.#insertedInto.add(nameOf(layout));
   }
 
   /** For text that is no cell, such as a definition. */
@@ -132,6 +136,16 @@ export class CellRules {
   #isGenerated(column: ColumnLayout, { before, after }: RowChange, i: number): boolean {
     const isNew = after !== undefined && (!before || column.before === undefined);
     return isNew && column.hasDefault === true && this.#varies(column, after[i]!);
+  }
+
+  /** With no foreign key, only a guess says that a column points at a new row. So it serves only to refuse. */
+  #pointsElsewhere(layout: Layout, at: number, shown: Cell, actual: Cell): boolean {
+    const column = layout.columns[at]!;
+    if (this.#insertedInto.size === 0 || column.references !== undefined) return false;
+    const keys = [...this.#insertedInto].flatMap((table) =>
+      table === nameOf(layout) ? [] : this.#keys.get(table)!.get(shown) ?? []
+    );
+    return keys.length > 0 && !keys.includes(actual) && (/id$/i.test(nameOf(column)) || this.#varies(column, shown));
   }
 
   #isStamp(was: Cell, is: Cell, found: Cell, written: Cell): boolean {

@@ -106,7 +106,7 @@ testBoth("unrelated writes and triggers that write the time or a random value do
   assert.match(asked.summary, /insert 1 row into log/);
   assert.match(asked.summary, /update 1 row in u/);
   await world.approve(asked);
-  world.exec("DELETE FROM o WHERE id = 11; INSERT INTO log(at) VALUES (1); CREATE TABLE new(x)");
+  world.exec("DELETE FROM o WHERE id = 12; INSERT INTO log(at) VALUES (1); CREATE TABLE new(x)");
   assert.equal((await asked.retry()).value.deleted, 1);
 });
 

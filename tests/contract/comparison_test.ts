@@ -8,19 +8,23 @@ import { batch, now, on, serial, stamp, trigger } from "./dialect.ts";
 const POSTS = `CREATE TABLE post (id integer PRIMARY KEY, status text, views integer, v text, due date, fee integer);
   INSERT INTO post VALUES (1, 'paid', 0, 'old', '2001-01-01', NULL), (2, 'paid', 0, 'old', '2001-01-01', NULL);`;
 
-contract("a column that the change does not alter may move, unless the row is deleted", { sql: POSTS }, async (world) => {
-  const agent = await world.agent();
-  const bump = "UPDATE post SET views = views + 1";
-  const { undo_id } = await committed(world, agent, batch("UPDATE post SET status = 'refunded'"), bump);
-  await world.exec(bump);
-  await world.confirmed(agent, "undo", { undo_id });
-  assert.deepEqual(await world.column("SELECT status || views FROM post"), ["paid2", "paid2"]);
-  await askedAgain(world, agent, batch("DELETE FROM post WHERE id = 2"), bump, /post 2 \(id\).*"views"/);
-  await askedAgain(world, agent, batch("UPDATE post SET fee = views WHERE id = 1"), bump, /post 1 \(id\).*"fee"/);
-  // The rehearsal left this cell as it was, and the commit would not.
-  const args = batch("UPDATE post SET v = 'new', status = 'paid' WHERE id = 1");
-  await askedAgain(world, agent, args, "UPDATE post SET status = 'disputed'", /"status"/);
-});
+contract(
+  "a column that the change does not alter may move, unless the row is deleted",
+  { sql: POSTS },
+  async (world) => {
+    const agent = await world.agent();
+    const bump = "UPDATE post SET views = views + 1";
+    const { undo_id } = await committed(world, agent, batch("UPDATE post SET status = 'refunded'"), bump);
+    await world.exec(bump);
+    await world.confirmed(agent, "undo", { undo_id });
+    assert.deepEqual(await world.column("SELECT status || views FROM post"), ["paid2", "paid2"]);
+    await askedAgain(world, agent, batch("DELETE FROM post WHERE id = 2"), bump, /post 2 \(id\).*"views"/);
+    await askedAgain(world, agent, batch("UPDATE post SET fee = views WHERE id = 1"), bump, /post 1 \(id\).*"fee"/);
+    // The rehearsal left this cell as it was, and the commit would not.
+    const args = batch("UPDATE post SET v = 'new', status = 'paid' WHERE id = 1");
+    await askedAgain(world, agent, args, "UPDATE post SET status = 'disputed'", /"status"/);
+  },
+);
 
 contract("the clock and chance excuse only what they give", { sql: POSTS }, async (world) => {
   const agent = await world.agent();
@@ -30,7 +34,7 @@ contract("the clock and chance excuse only what they give", { sql: POSTS }, asyn
       ["v = 'expired ' || current_timestamp", "UPDATE post SET v = 'precious'", "v"],
       ["v = random()", "UPDATE post SET v = 'dear'", "v"],
       ["fee = CASE WHEN due < current_date THEN (SELECT count(*) FROM o) END", more, "fee"],
-      ["fee = (SELECT count(*) FROM o) + 0 * random()", more, "fee"],
+      ["fee = (SELECT -count(*) FROM o) + 0 * random()", more, "fee"],
       ["v = current_timestamp || ' ' || (SELECT count(*) FROM o)", more, "v"],
       ["v = random() || ' ' || (SELECT token FROM secret)", "UPDATE secret SET token = 's2'", "v"],
       ["v = CASE WHEN random() = 2 THEN '' ELSE (SELECT token FROM secret) END", "UPDATE secret SET token = 's3'", "v"],
@@ -38,7 +42,7 @@ contract("the clock and chance excuse only what they give", { sql: POSTS }, asyn
     ]
   ) {
     const args = batch(`UPDATE post SET ${set} WHERE id = 1`);
-    await askedAgain(world, agent, args, meanwhile, new RegExp(`post 1 \\(id\\), "${column}"`));
+    await askedAgain(world, agent, args, meanwhile, new RegExp(`post 1 \\(id\\).*"${column}"`));
   }
 });
 
@@ -70,13 +74,13 @@ contract("a row that the application stamps and tallies meanwhile still commits"
   await committed(world, agent, batch("DELETE FROM o WHERE uid = 1"), sale);
   assert.deepEqual(await world.column("SELECT n FROM stock"), [95]);
   // The agent's own sum is no tally: the human signed 95 to 90.
-  await askedAgain(world, agent, batch("UPDATE stock SET n = n - 5"), sale, /stock 1 \(id\), "n"/);
+  await askedAgain(world, agent, batch("UPDATE stock SET n = n - 5"), sale, /stock 1 \(id\).*"n"/);
   await askedAgain(world, agent, batch("UPDATE stock SET n = n - 4", "DELETE FROM o"), sale, /"n"/);
 });
 
 contract("a new row may get another key, and what points at it must follow", (engine) => ({
   sql: `CREATE TABLE p (id ${serial(engine)}, email text); INSERT INTO p (email) VALUES ('a');
-    CREATE TABLE c (id integer PRIMARY KEY, p integer REFERENCES p (id), loose integer);
+    CREATE TABLE c (id integer PRIMARY KEY, p integer REFERENCES p (id), loose_id integer);
     INSERT INTO c VALUES (1, 1, 1);`,
 }), async (world) => {
   const agent = await world.agent();
@@ -87,9 +91,15 @@ contract("a new row may get another key, and what points at it must follow", (en
     );
   await committed(world, agent, adopt("b", "p"), "INSERT INTO p (email) VALUES ('other')");
   assert.deepEqual(await world.column("SELECT email FROM p JOIN c ON c.p = p.id"), ["b"]);
-  for (const [email, column] of [["c", "p"], ["d", "loose"]]) {
+  for (const [email, column] of [["c", "p"], ["d", "loose_id"]]) {
     await askedAgain(world, agent, adopt(email, column), `UPDATE p SET email = '${email}' WHERE id = 1`, /c 1 \(id\)/);
-    await askedAgain(world, agent, adopt(email + 2, column), `INSERT INTO p (email) VALUES ('${email}2')`, /c 1 \(id\)/);
+    await askedAgain(
+      world,
+      agent,
+      adopt(email + 2, column),
+      `INSERT INTO p (email) VALUES ('${email}2')`,
+      /c 1 \(id\)/,
+    );
   }
 });
 

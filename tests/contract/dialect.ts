@@ -33,7 +33,12 @@ export const now = (engine) => on(engine, { sqlite: "datetime('subsec')", postgr
 export function stamp(engine, table, column, value = now(engine), event = "UPDATE") {
   const name = `${table}_${column}_${event}`;
   return on(engine, {
-    sqlite: trigger(engine, name, `${event} ON ${table}`, `UPDATE ${table} SET ${column} = ${value} WHERE rowid = NEW.rowid`),
+    sqlite: trigger(
+      engine,
+      name,
+      `${event} ON ${table}`,
+      `UPDATE ${table} SET ${column} = ${value} WHERE rowid = NEW.rowid`,
+    ),
     postgres:
       `CREATE FUNCTION ${name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.${column} := ${value}; RETURN NEW; END $$;
       CREATE TRIGGER ${name} BEFORE ${event} ON ${table} FOR EACH ROW EXECUTE FUNCTION ${name}();`,

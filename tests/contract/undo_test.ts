@@ -175,7 +175,9 @@ contract("a parent that differs under a key that can be reused is shown, and `re
     name === "plain" ? "integer PRIMARY KEY" : serial(engine) + on(engine, { sqlite: " AUTOINCREMENT", postgres: "" })
   }, email text, country text, plan text, status text);
     CREATE TABLE ${name}_card (id integer PRIMARY KEY, holder integer REFERENCES ${name} (id));
-    INSERT INTO ${name} VALUES (1, 'a@x.test', 'GB', 'free', 'active'); INSERT INTO ${name}_card VALUES (1, 1);`).join(""),
+    INSERT INTO ${name} VALUES (1, 'a@x.test', 'GB', 'free', 'active'); INSERT INTO ${name}_card VALUES (1, 1);`).join(
+    "",
+  ),
 }), async (world) => {
   const agent = await world.agent();
   const remove = async (table) => (await world.confirmed(agent, "delete_rows", { table, where: "id = 1" })).undo_id;

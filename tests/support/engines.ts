@@ -59,4 +59,7 @@ export class Sqlite {
   }
 }
 
-export const ENGINES = [Sqlite, Postgres, Pooled, LooselyPooled];
+/** `ENGINES=Sqlite,Postgres` runs the contract tests on those alone. */
+export const ENGINES = [Sqlite, Postgres, Pooled, LooselyPooled].filter(({ name }) =>
+  Deno.env.get("ENGINES")?.split(",").includes(name) ?? true
+);

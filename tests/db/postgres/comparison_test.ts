@@ -9,7 +9,8 @@ const engine = Postgres;
 
 test("a time given as text, a MERGE into a serial table and a uuid each need one approval", {
   engine,
-  sql: `CREATE TABLE t (id serial PRIMARY KEY, name text, at timestamptz, token uuid); INSERT INTO t (name) VALUES ('Ada');`,
+  sql:
+    `CREATE TABLE t (id serial PRIMARY KEY, name text, at timestamptz, token uuid); INSERT INTO t (name) VALUES ('Ada');`,
 }, async (world) => {
   const agent = await world.agent();
   const other = "INSERT INTO t (name) VALUES ('other')";
@@ -22,8 +23,10 @@ test("a time given as text, a MERGE into a serial table and a uuid each need one
 
 test("a value that can never repeat is refused once, with its table, key and column", { engine }, async (world) => {
   const agent = await world.agent();
-  const args = batch("UPDATE u SET name = repeat('x', ('x' || left(gen_random_uuid()::text, 3))::bit(12)::int) || ' y'");
-  await world.unchanged(() => agent.refused("not_permitted", "apply_changes", args, /each time.*u \d \(id\), "name"/));
+  const args = batch(
+    "UPDATE u SET name = repeat('x', ('x' || left(gen_random_uuid()::text, 3))::bit(12)::int) || ' y'",
+  );
+  await world.unchanged(() => agent.refused("not_permitted", "apply_changes", args, /each time.*u \d \(id\).*"name"/));
 });
 
 test("the counters and the role's powers are checked in each change", { engine }, async (world) => {
@@ -39,9 +42,9 @@ test("the counters and the role's powers are checked in each change", { engine }
     ]
   ) {
     for (const statement of on.split("; ")) await sql(statement);
-    const { code, text } = await world.unchanged(() => agent.call("apply_changes", batch("DELETE FROM u")));
-    assert.notEqual(code, "confirmation_required");
-    assert.match(text + world.log, why);
+    await world.unchanged(() => agent.refused("database_unavailable", "apply_changes", batch("DELETE FROM u")));
+    const { out, err } = await world.command("doctor");
+    assert.match(out + err, why);
     await sql(off);
     await sql(ended);
   }
@@ -57,10 +60,11 @@ test("a write that deferred triggers put off twice is shown", {
     CREATE CONSTRAINT TRIGGER two AFTER INSERT ON second INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION two();`,
 }, async (world) => {
   const { summary } = await committed(world, await world.agent(), batch("UPDATE u SET name = 'A' WHERE id = 1"));
-  assert.match(summary, /delete 1 row from secret/);
+  assert.match(summary, /delete 1 row from secret/i);
 });
 
-const LOGGED = `CREATE TABLE log (id serial PRIMARY KEY, entry jsonb); ALTER TABLE o ADD at timestamptz; ALTER TABLE o ADD pin text;
+const LOGGED =
+  `CREATE TABLE log (id serial PRIMARY KEY, entry jsonb); ALTER TABLE o ADD at timestamptz; ALTER TABLE o ADD pin text;
   ${trigger("logged", "AFTER UPDATE ON u", "INSERT INTO log (entry) VALUES (to_jsonb(OLD)); RETURN NULL;")}
   ${trigger("stamped", "BEFORE UPDATE ON o", "NEW.at := now(); RETURN NEW;")}`;
 

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { Store } from "../../../../auth/store/store.ts";
 import { controlsFor } from "../../../../tools/server/controls.ts";
+import { PROGRAM } from "../../../support/process.ts";
 import { test } from "../../../support/world.ts";
 
 const IDS = [1, 2, 3, 4];
@@ -100,7 +101,7 @@ test("property: the rehearsed effect is the difference between dumps, and restor
       assert.ok(told.deleted + told.updated >= seen.deleted + seen.updated, name);
       if (triggers.length === 0 && !rewrites && !rest.set?.id) assert.deepEqual(told, { ...told, ...seen }, name);
     }
-    await controlsFor(await world.config(), store).restore(undo_id, {});
+    await controlsFor(await world.config(), store, PROGRAM).restore(undo_id, {});
     assert.deepEqual(world.dump(), before);
     ran++;
   });
