@@ -8,7 +8,7 @@ import type { Guard } from "../guard.ts";
 import { parseStatement, quoteName, withUsedValues } from "../sql_text.ts";
 import { textOf } from "../values.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
-import { asJson, readable, reading, tupleOf } from "./rows.ts";
+import { arrayOf, hasKeyIn, readable, reading } from "./rows.ts";
 
 type Parsed = RowStatement & { values: Text[]; key: string[]; types: string[] };
 
@@ -26,9 +26,8 @@ async function parse(visible: VisibleSchema, statement: Statement): Promise<Pars
 
 export async function restrict(visible: VisibleSchema, statement: Statement, keys: Cell[][]): Promise<Statement> {
   const { key, types, values, restrictedTo } = await parse(visible, statement);
-  const given = `SELECT ${tupleOf({ columns: [], types })} FROM jsonb_array_elements($${values.length + 1}) AS k(v)`;
-  const sql = restrictedTo(key.length === 1 ? `${key} = ANY (ARRAY(${given}))` : `(${key}) IN (${given})`);
-  return { kind: "sql", sql, params: [...values, asJson(keys)] };
+  const arrays = key.map((_, i) => arrayOf(keys.map((cells) => cells[i]!)));
+  return { kind: "sql", sql: restrictedTo(hasKeyIn(key, types, values.length + 1)), params: [...values, ...arrays] };
 }
 
 export async function nextKeys(

@@ -6,7 +6,7 @@ import { quoteName } from "../sql_text.ts";
 import { textOf, toCell } from "../values.ts";
 import { type Budget, CELL_BYTES, passed, ROW_BYTES } from "./budget.ts";
 
-const [FIRST_CHUNK_ROWS, CHUNK_ROWS, CHUNK_BYTES] = [50, 5000, 2_000_000];
+const [FIRST_CHUNK_ROWS, CHUNK_ROWS, CHUNK_BYTES] = [50, 2000, 1_000_000];
 
 /** A partition's oid and a ctid, which together name one version of one row. */
 export type Location = string;
@@ -39,13 +39,22 @@ export const rowsOf = (table: Table): string => table.partitioned ? table.sql : 
 const cellsOf = (table: Table): string[] => readable(table).map(({ name }) => `t.${quoteName(name)}`);
 
 function ctidsOf(locations: Iterable<Location>): string {
-  return `{${Array.from(locations, (location) => `"${location.slice(location.indexOf(" ") + 1)}"`)}}`;
+  return `{"${[...locations].join('","').replace(/\d+ /g, "")}"}`.replace('{""}', "{}");
 }
+
+/** Keeps an array from the planner, which would weigh each of its elements and then scan the whole table. */
+const anyOf = (array: string, type: string): string => `ANY ((SELECT ${array}::${type}[])::${type}[])`;
 
 /** Rows as one parameter, which `jsonb_array_elements` takes apart. */
 export const asJson = (rows: Cell[][]): string => JSON.stringify(rows.map((row) => row.map(textOf)));
 
-export function tupleOf({ types }: Lookup): string[] {
+/** Cells as an array of text. */
+export function arrayOf(cells: Cell[]): string {
+  const element = (cell: Cell): string => cell.includes("\\") ? `"${textOf(cell)!.replace(/["\\]/g, "\\$&")}"` : cell;
+  return `{${cells.map(element)}}`;
+}
+
+function tupleOf({ types }: Lookup): string[] {
   return types.map((type, i) => `(k.v->>${i})::${type}`);
 }
 
@@ -59,9 +68,17 @@ export function among(lookup: Lookup, tuples: Cell[][]): Condition {
   return { where: `(${own}) IN (SELECT ${given} FROM jsonb_array_elements($1) AS k(v))`, values: [asJson(tuples)] };
 }
 
+/** SQL that is true of some keys. Each column's values are an array of text, in the parameters from `first` on. */
+export function hasKeyIn(key: string[], types: string[], first: number): string {
+  const names = key.map((_, i) => `k${i}`);
+  const arrays = key.map((_, i) => `unnest((SELECT $${first + i}::text[])) AS k${i}`);
+  const given = `SELECT ${names.map((name, i) => `${name}::${types[i]}`)} FROM (SELECT ${arrays}) AS k`;
+  return key.length === 1 && !types[0]!.endsWith("]") ? `${key} = ANY (ARRAY(${given}))` : `(${key}) IN (${given})`;
+}
+
 /** In a partitioned table this also matches the same ctids in other partitions. */
 export function at(locations: Iterable<Location>): Condition {
-  return { where: "t.ctid = ANY ($1::tid[])", values: [ctidsOf(locations)] };
+  return { where: `t.ctid = ${anyOf("$1", "tid")}`, values: [ctidsOf(locations)] };
 }
 
 /** The size of a table's rows on disk, with its partitions. */
@@ -91,6 +108,16 @@ export class RowReader {
     } AS t WHERE ${where}`;
     await this.connection.run([reading(sql, values, 0, (_, cells) => tuples.push(cells))]);
     return tuples;
+  }
+
+  /** A condition for the rows, of this snapshot or another, that have the keys of these. */
+  async withKeysOf(table: Table, locations: Iterable<Location>): Promise<Condition> {
+    const { where, values } = at(locations);
+    const key = table.key.map((name) => `t.${quoteName(name)}`);
+    const types = table.key.map((name) => table.columns.find((column) => column.name === name)!.type);
+    const arrays = key.map((column) => `array_agg(${column}::text)`);
+    const [row] = await this.connection.rows(`SELECT ${arrays} FROM ${rowsOf(table)} AS t WHERE ${where}`, ...values);
+    return { where: hasKeyIn(key, types, 1), values: row! };
   }
 
   /** With a `budget`, for rows that will be held. */

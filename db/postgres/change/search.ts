@@ -15,6 +15,7 @@ const MAX_ROUNDS = 12;
 /** Looking one row up by its key takes about as long as scanning this much. */
 const BYTES_FOR_A_LOOKUP = 4000;
 const FEW_ROWS = 1000;
+const KEYS_AT_ONCE = 10_000;
 /** True of every version that was removed or made, and of a few others, such as those that were only locked. */
 const SUSPECT: Record<Side, string> = { old: "t.xmax <> 0", new: "age(t.xmin) <= 0" };
 
@@ -67,7 +68,11 @@ export class Search {
   /** Fills in `old` and `new`. */
   async run(all: Versions[], notes: Notes, rootOf: (oid: number) => number | undefined): Promise<void> {
     for (const side of SIDES) {
-      const byTable = Map.groupBy(notes.locations[side], (location) => rootOf(parseInt(location)));
+      let last = "", root: number | undefined;
+      const byTable = Map.groupBy(notes.locations[side], (location) => {
+        if (!last || !location.startsWith(last)) [last, root] = [`${parseInt(location)} `, rootOf(parseInt(location))];
+        return root;
+      });
       for (const found of all) {
         const hints = byTable.get(found.table.oid) ?? [];
         const isAllThatHappened = notes.writesOnce && hints.length === Math.max(found.expected.old, found.expected.new);
@@ -76,6 +81,7 @@ export class Search {
       }
     }
     for (const found of all) {
+      await this.#findReplaced(found);
       const left = SIDES.reduce((sum, side) => sum + found.expected[side] - found[side].size, 0);
       const isDense = left > FEW_ROWS &&
         left * BYTES_FOR_A_LOOKUP > await bytesOf(this.readers.new.connection, found.table);
@@ -89,6 +95,16 @@ export class Search {
     for (const found of all.filter((found) => !this.#scanned.has(found))) {
       await this.#probeNewest(found);
       await this.#scan(found);
+    }
+  }
+
+  /** A key is unique, so a row that had the key of a new version is a removed one. No second look is needed. */
+  async #findReplaced(found: Versions): Promise<void> {
+    const { table } = found;
+    if (isComplete(found, "old") || table.key.length === 0 || !table.mayReadWhole || table.partitioned) return;
+    for (let all = [...found.new], some; (some = all.splice(0, KEYS_AT_ONCE)).length > 0;) {
+      const replaced = await this.readers.old.locations(table, await this.readers.new.withKeysOf(table, some));
+      for (const location of replaced) found.old.add(location);
     }
   }
 
