@@ -7,7 +7,7 @@ import type { OpenCommit } from "../store/commits.ts";
 import { ALIVE_MS } from "../store/confirmations.ts";
 import type { Copy } from "../store/copies.ts";
 import { removeBatch } from "../store/copy_writer.ts";
-import { effectOfBatches } from "./rehearsal.ts";
+import { effectOfBatches } from "./steps.ts";
 
 const NOT_KNOWN = "The server stopped during the commit, and the database does not show whether that went through.";
 export const INTERRUPTED = "The server stopped before it committed.";

@@ -1,10 +1,24 @@
 /** The transactions that a proposal comes to: one, or one for each batch. */
-import { type Change, type JobContext, readManifest } from "../../db/database.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  type Cell,
+  type Change,
+  type Effect,
+  type JobContext,
+  type Manifest,
+  nameOf,
+  readManifest,
+  sizeOf,
+} from "../../db/database.ts";
 import type { ActorSetup } from "../gate/actor.ts";
 import { refuse, type Reply } from "../refusal.ts";
 import type { Copy } from "../store/copies.ts";
 import type { Proposal } from "../store/request.ts";
 
+const BUSY_ATTEMPTS = 10;
+
+/** The same for the warnings of batches that differ only in their counts. */
+export const withoutCounts = (warning: string): string => warning.replace(/^In each batch: |\d+/g, "");
 export const seedOfBatch = (seed: string, batch: number): string => `${seed}${batch.toString(16)}`;
 
 export function isInBatches(proposal: Proposal, undoes: Copy | undefined): boolean {
@@ -42,8 +56,8 @@ export async function* batchesOf(
       "batch_rows takes one UPDATE or DELETE. Send that alone, or leave batch_rows out.",
     );
   }
-  for (let number = 1, after;; number++) {
-    const found = await database.keys({ statement: statements[0]!, after, limit }, job);
+  for (let number = 1, after: Cell[] | undefined;; number++) {
+    const found = await patiently(job, () => database.keys({ statement: statements[0]!, after, limit }, job));
     if (!found.ok) return yield found;
     const keys = found.value;
     if (keys.length > 0) {
@@ -57,4 +71,23 @@ export async function* batchesOf(
 /** Writers that wait for SQLite's one lock poll for it, and would never get it between two batches without a pause. */
 export function pauseAfterBatch({ database }: ActorSetup, milliseconds: number): number {
   return database.engine === "SQLite" ? Math.min(milliseconds / 2, 100) : 0;
+}
+
+/** One batch must not fail because the application was in its way for a moment. */
+export async function patiently<T>({ signal }: JobContext, work: () => Promise<Reply<T>>): Promise<Reply<T>> {
+  for (let attempt = 1;; attempt++) {
+    const reply = await work();
+    if (reply.ok || reply.code !== "busy" || attempt === BUSY_ATTEMPTS || signal.aborted) return reply;
+    await sleep(attempt * 100);
+  }
+}
+
+export function effectOfBatches({ tables }: Manifest, uncounted?: string[]): Effect {
+  const counts = tables.filter(sizeOf).map(({ deleted, updated, inserted, ...layout }) => ({
+    table: nameOf(layout),
+    deleted,
+    updated,
+    inserted,
+  }));
+  return { tables: counts, uncounted };
 }

@@ -1,6 +1,5 @@
 /** Takes the parts of a change as they come, and stores them as a proposed copy. */
 import {
-  type Changed,
   joinRows,
   KEPT_VERSION,
   type Layout,
@@ -58,7 +57,7 @@ export class CopyWriter {
   }
 
   /** Stores one transaction of several, and brings the manifest of the whole up to date. */
-  addBatch(batch: number, { manifest }: Changed, parts: string[]): void {
+  addBatch(batch: number, manifest: Manifest, parts: string[]): void {
     const { id, state } = this;
     state.quickTransaction(() => {
       this.#flush();

@@ -20,7 +20,7 @@ export interface RowStatement {
   alias: string;
   /** What follows FROM in a SELECT of the rows that it may change, up to the end of its WHERE. */
   candidates: string;
-  /** False if its predicate names other tables and so cannot stand alone. Then every row is a candidate. */
+  /** False if its predicate names other tables or draws lots, and so cannot stand alone. Then every row is a candidate. */
   isExact: boolean;
   /** The statement with one more condition. */
   restrictedTo(condition: string): string;
@@ -43,7 +43,8 @@ export function readRowStatement(sql: string, tokens: Token[]): RowStatement | u
   const schema = target[1]?.text === "." ? target.splice(0, 2)[0]!.word : undefined;
   if (target.length === 0) return undefined;
   const predicate = where < end ? `(${sql.slice(where + "where".length, end)}\n)` : "true";
-  const isExact = verb === 0 && find(/^(from|using)$/i, start) === -1;
+  const isRandom = tokens.some((token) => token.start > where && /^random/.test(token.word));
+  const isExact = verb === 0 && find(/^(from|using)$/i, start) === -1 && !isRandom;
   return {
     schema,
     isExact,

@@ -92,6 +92,8 @@ export interface Manifest {
   run?: Run;
   /** Set if it ran in several transactions, to their number. Each has a manifest of its own. */
   batches?: number;
+  /** The keys that one batch was rehearsed with, where those of rows that it left as they were matter too. */
+  keys?: Cell[][];
   /** `skipped` counts the rows that batches left out. */
   tables: (Layout & Record<RowKind, number> & { skipped?: number })[];
   schema: SchemaChange[];

@@ -192,6 +192,48 @@ onBoth("the rows that a trigger logs are part of the effect", FAMILY, async (wor
   assert.equal(await countOf(world, "item WHERE note = 'old'"), 29);
 });
 
+onBoth("a row that cascades from two batches reach is shown once, and comes back", {
+  base: `CREATE TABLE node(id integer PRIMARY KEY, up integer REFERENCES node ON DELETE CASCADE);
+    INSERT INTO node ${
+    series("i, CASE WHEN i BETWEEN 11 AND 15 THEN i - 10 WHEN i BETWEEN 16 AND 20 THEN i + 10 END", 30)
+  };
+    ${items(30)}
+    CREATE TABLE link(id integer PRIMARY KEY, a integer REFERENCES item ON DELETE CASCADE, b integer REFERENCES item ON DELETE CASCADE);
+    INSERT INTO link ${series("i, i, 31 - i", 30)};`,
+}, async (world) => {
+  const agent = await world.agent();
+  for (const [table, effect] of [["node", { node: [30, 0, 0] }], ["item", { item: [30, 0, 0], link: [30, 0, 0] }]]) {
+    const args = inBatches(`DELETE FROM ${table}`, 10);
+    assert.deepEqual(counts(await agent.ok("apply_changes", { ...args, dry_run: true })), effect);
+    const result = await roundTrip(world, agent, args, async () => assert.equal(await countOf(world, table), 0));
+    assert.deepEqual([counts(result), result.skipped], [effect, 0]);
+  }
+});
+
+onBoth(
+  "random numbers that pass over some rows are drawn again as they were shown",
+  { base: items(200) },
+  async (world) => {
+    const agent = await world.agent();
+    const coin = on(world.engine, { sqlite: "abs(random() % 2)", postgres: "round(random())" });
+    for (const sql of [`UPDATE item SET views = ${coin}`, `DELETE FROM item WHERE ${coin} = 1`]) {
+      const result = await roundTrip(world, agent, inBatches(sql, 100));
+      const [{ updated, deleted }] = result.effect.tables;
+      assert.equal(result.skipped, 0, sql);
+      assert.ok(Math.abs(updated + deleted - 100) < 35, `${updated + deleted} rows`);
+    }
+  },
+);
+
+onBoth("if every row has changed or gone, nothing is committed", { base: items(20) }, async (world) => {
+  const agent = await world.agent();
+  const asked = await agent.ask("apply_changes", inBatches("UPDATE item SET note = 'new'", 10));
+  await world.approve(asked);
+  await world.exec("DELETE FROM item WHERE id <= 10; UPDATE item SET note = 'precious'");
+  assert.match((await world.unchanged(() => asked.retry())).text, /every one of them differs/);
+  assert.ok(!world.records().some(({ event }) => event === "intent"));
+});
+
 onBoth("what cannot run in batches is refused, and says why", {
   base: `${items(20)} CREATE TABLE bare(v integer); INSERT INTO bare VALUES (1);`,
 }, async (world) => {

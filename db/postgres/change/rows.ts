@@ -115,7 +115,7 @@ export class RowReader {
     const { where, values } = at(locations);
     const key = table.key.map((name) => `t.${quoteName(name)}`);
     const types = table.key.map((name) => table.columns.find((column) => column.name === name)!.type);
-    const arrays = key.map((column) => `array_agg(${column}::text)`);
+    const arrays = key.map((column) => `coalesce(array_agg(${column}::text), '{}')`);
     const [row] = await this.connection.rows(`SELECT ${arrays} FROM ${rowsOf(table)} AS t WHERE ${where}`, ...values);
     return { where: hasKeyIn(key, types, 1), values: row! };
   }

@@ -98,13 +98,13 @@ export class Search {
     }
   }
 
-  /** A key is unique, so a row that had the key of a new version is a removed one. No second look is needed. */
+  /** An updated row mostly keeps its key. */
   async #findReplaced(found: Versions): Promise<void> {
     const { table } = found;
-    if (isComplete(found, "old") || table.key.length === 0 || !table.mayReadWhole || table.partitioned) return;
-    for (let all = [...found.new], some; (some = all.splice(0, KEYS_AT_ONCE)).length > 0;) {
-      const replaced = await this.readers.old.locations(table, await this.readers.new.withKeysOf(table, some));
-      for (const location of replaced) found.old.add(location);
+    if (table.key.length === 0 || !table.mayReadWhole) return;
+    const left = [...found.new];
+    while (left.length > 0 && !isComplete(found, "old")) {
+      await this.#probe(found, "old", await this.readers.new.withKeysOf(table, left.splice(0, KEYS_AT_ONCE)));
     }
   }
 
