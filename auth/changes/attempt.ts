@@ -7,9 +7,10 @@ import { refuse, type Reply } from "../refusal.ts";
 import { CONFIRMED_SCOPE as scope, type Scope } from "../scopes.ts";
 import { type Confirmation, type Draft, isOpen, isUnderWay, type Result } from "../store/request.ts";
 import { checkEarlier, hold } from "./declines.ts";
-import { draftOf, isOutdated, rehearseCall } from "./draft.ts";
+import { draftOf, rehearseCall } from "./draft.ts";
 import { resultOfDryRun } from "./dry_run.ts";
 import { explainConfirm, explainProgress, STALE, UNCONFIRMED, whyNotAccepted, whyNothingRan } from "./explain.ts";
+import { withdrawOutdated } from "./policy.ts";
 import { recover } from "./recovery.ts";
 import { runRequest } from "./run.ts";
 import { sqlTextOf } from "./summary.ts";
@@ -17,7 +18,6 @@ import { Watch } from "./watch.ts";
 
 const POLL_MS = 100;
 const CONFIRMED = "The human has confirmed this already, so only its action_attestation_id is missing. ";
-const OUTDATED = "The owner has changed who must approve since it was asked.";
 
 /** `open` is set while the human has yet to decide. */
 export type Outcome = Reply & { open?: Confirm & Pick<Draft, "summary"> };
@@ -50,6 +50,8 @@ export class Attempt {
     });
     if (verdict.kind !== "granted") return context.explain(verdict, needs);
     if (action.dryRun) return await this.#watched(() => this.#dryRun());
+    // A process that still has an earlier config may have asked since this one started.
+    withdrawOutdated(context.setup.store, context.setup.subject, verdict.grant.id);
     const known = this.#presented(id);
     const isOwn = known?.argumentsKey === argumentsKey;
     const started = isOwn ? known : confirmations.unanswered(verdict.grant.id, argumentsKey);
@@ -109,7 +111,6 @@ export class Attempt {
   async #resume(known: Confirmation): Promise<Outcome> {
     const { context } = this;
     const { confirmations, copies } = context.setup.store;
-    if (isOpen(known) && isOutdated(context, known)) confirmations.settle(known, "withdrawn", { outcome: OUTDATED });
     const rows = known.preview && copies.recorded(known.copy);
     const now = confirmations.byId(known.id)!;
     if (this.#isElsewhere(now)) return await this.#follow(now);

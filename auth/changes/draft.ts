@@ -8,7 +8,7 @@ import type { CallContext } from "../gate/call_context.ts";
 import { type Refusal, refuse, type Reply } from "../refusal.ts";
 import { CONFIRMED_SCOPE, SCOPE_NAMES } from "../scopes.ts";
 import type { Copy } from "../store/copies.ts";
-import { type Confirmation, type Draft, isOpen, type Plan, type Proposal } from "../store/request.ts";
+import { type Draft, isOpen, type Plan, type Proposal } from "../store/request.ts";
 import { brief } from "../text.ts";
 import { findDifference, type Shown } from "./commit.ts";
 import { checkEarlier } from "./declines.ts";
@@ -49,11 +49,6 @@ export async function rehearseCall(
     /^\s*(update|delete)/i.test(only.kind === "sql" ? only.sql : only.kind);
   const hint = " If it changes very many rows, send it to apply_changes with batch_rows.";
   return !answer.ok && answer.code === "timeout" && mayBeLarge ? refuse(answer.code, answer.message + hint) : answer;
-}
-
-/** Whether a policy other than today's was signed into the request. */
-export function isOutdated({ setup: { subject } }: CallContext, { plan }: Confirmation): boolean {
-  return plan?.approvals !== subject.approvals || String(plan.approvers) !== String(subject.approvers);
 }
 
 /** Whether values differ by nature in a way that the catalog does not explain, so that they may never repeat. */
@@ -110,7 +105,7 @@ export async function draftOf(
   const { store: { confirmations, copies, state }, subject, undo } = context.setup;
   const [connection, { tool }] = [context.entry.connection!, context.call];
   const open = confirmations.unsettled(connection).find((other) =>
-    other.argumentsKey === argumentsKey && isOpen(other) && !isOutdated(context, other)
+    other.argumentsKey === argumentsKey && isOpen(other)
   );
   const shownRows = open?.preview && copies.recorded(open.copy);
   if (shownRows?.manifest.batches) return { ok: true, value: open! };

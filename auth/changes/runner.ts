@@ -6,6 +6,7 @@ import { type Confirmation, isUnderWay } from "../store/request.ts";
 import { isStateError } from "../store/state.ts";
 import { Attempt } from "./attempt.ts";
 import { whyNothingRan } from "./explain.ts";
+import { withdrawOutdated } from "./policy.ts";
 import { recover } from "./recovery.ts";
 
 const TICK_MS = 250;
@@ -20,7 +21,10 @@ export class Runner implements AsyncDisposable {
   #recoverAt = 0;
   #recoveries = 0;
 
-  constructor(private readonly gate: Gate) {}
+  constructor(private readonly gate: Gate) {
+    const { store, subject } = gate.setup;
+    store.tidy(() => withdrawOutdated(store, subject));
+  }
 
   async [Symbol.asyncDispose](): Promise<void> {
     clearInterval(this.#timer);

@@ -117,9 +117,12 @@ export class Confirmations {
     )[0];
   }
 
-  /** Those that wait for the human or for the agent, newest first. */
-  open(): Confirmation[] {
-    return this.#select(`c.${OPEN} AND c.expiresAt > ?1 ORDER BY c.rowid DESC`).filter(isOpen);
+  /** Those that wait for the human or for the agent, newest first, of one grant or of all. */
+  open(connection?: string): Confirmation[] {
+    return this.#select(
+      `c.${OPEN} AND c.expiresAt > ?1 AND c.connection = coalesce(?2, c.connection) ORDER BY c.rowid DESC`,
+      connection ?? null,
+    ).filter(isOpen);
   }
 
   /** Those that a process is working on, was working on when it died, or should start on, oldest first. */

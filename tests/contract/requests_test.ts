@@ -1,9 +1,9 @@
 // The life of a request as agent and approver meet it: a preview, a note, the listings, and "Approve and run".
 import assert from "node:assert/strict";
 import { Store } from "../../auth/store/store.ts";
-import { batch, counts } from "../support/changes.ts";
+import { batch, counts, pageText } from "../support/changes.ts";
 import { Sqlite } from "../support/engines.ts";
-import { post } from "../support/passkey.ts";
+import { Passkey, post } from "../support/passkey.ts";
 import { Postgres } from "../support/postgres.ts";
 import { until } from "../support/process.ts";
 import { approveAndRun, reaches, stateOf } from "../support/requests.ts";
@@ -165,6 +165,20 @@ for (const engine of [Sqlite, Postgres]) {
       }
     });
 
+    await step("two tabs that both press it, and an answer that is sent twice, run it once", () =>
+      runsOnce(async (asked) => {
+        const { link } = asked;
+        const signed = async () =>
+          world.passkey.assert(JSON.parse((await post(`${link}/options`, { run: true })).text), new URL(link).origin);
+        const [one, other] = [await signed(), await signed()];
+        await Promise.all([one, other, one].map((answer) => post(`${link}/approve`, answer)));
+        const { result } = await reaches(world, asked, "done");
+        await assert.rejects(approveAndRun(world, asked), /409/);
+        assert.equal((await asked.retry()).value.undo_id, result.undo_id);
+        const own = world.records().filter(({ confirmation }) => confirmation === asked.attestation);
+        assert.deepEqual(own.map(({ event }) => event), ["confirmation", "intent", "call"]);
+      }));
+
     await step("if the rows have changed nothing runs, and the retry is told why", async () => {
       const asked = await agent.ask("apply_changes", BUMP);
       await world.exec("UPDATE n SET v = 500 WHERE id = 1");
@@ -189,6 +203,49 @@ for (const engine of [Sqlite, Postgres]) {
       assert.match((await asked.retry()).text, /^confirmation_required: .*has been undone since/);
       assert.equal(await value(), 500);
       assert.match(await world.output("audit", "verify"), /intact/);
+    });
+
+    await step("once its grant has ended it cannot be approved, and the page says why", async () => {
+      const asked = await agent.ask("apply_changes", BUMP);
+      await world.output("revoke", stateOf(world, asked).connection);
+      await world.unchanged(async () => {
+        await assert.rejects(approveAndRun(world, asked), /409/);
+        assert.match(await pageText(asked.link), /revoked/);
+        assert.equal((await asked.retry()).code, "not_authorized");
+      });
+    });
+  });
+
+  test(`${engine.engine}: today's approvers decide about earlier requests`, { engine, sql }, async (world) => {
+    const raj = await world.enrol(new Passkey(), "raj");
+    const { token } = await world.agent();
+    const restartWith = async (approvers) => {
+      world.configure({ approvers });
+      return Object.assign(await world.connect(), { token });
+    };
+    const earlier = await restartWith(["owner", "raj"]);
+    const order = (id) => ({ table: "o", where: `id = ${id}` });
+    const [waiting, approved] = [await earlier.ask("delete_rows", order(10)), await earlier.ask("delete_rows", order(11))];
+    await raj.approve(approved.link);
+    await restartWith(["raj", "owner"]);
+    assert.equal(stateOf(world, waiting).state, "waiting");
+
+    const agent = await restartWith(["owner"]);
+    const why = /changed who must approve/;
+    await world.unchanged(async () => {
+      const { requests } = await agent.ok("list_changes", { requests: true });
+      assert.deepEqual(requests.map(({ state }) => state), ["withdrawn", "withdrawn"]);
+      await assert.rejects(raj.approve(waiting.link, { run: true }), /409/);
+      assert.equal((await post(`${waiting.link}/decline`)).status, 409);
+      assert.match(await pageText(waiting.link), why);
+      assert.doesNotMatch(await pageText(waiting.link), /kettle/);
+      const retry = { ...order(11), action_attestation_id: approved.attestation };
+      const again = await agent.refused("confirmation_required", "delete_rows", retry, why);
+      await assert.rejects(raj.approve(again.link), /403/);
+      // The server with the earlier config is still up.
+      const late = await earlier.ask("delete_rows", order(12));
+      assert.notEqual((await agent.ask("delete_rows", order(12))).link, late.link);
+      assert.match(stateOf(world, late).outcome, why);
     });
   });
 }

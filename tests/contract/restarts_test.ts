@@ -148,7 +148,9 @@ test("a server answers the links of one that has ended, and never names a port t
   assert.equal((await retry(first, /the link is the same/)).link, moved.link);
 
   await kill(first);
-  using _ = Deno.listen({ hostname: "127.0.0.1", port: Number(new URL(moved.link).port) });
+  // A killed process can hold its port for a moment after it has left the list of processes.
+  const port = Number(new URL(moved.link).port);
+  using _ = await until(() => Promise.try(() => Deno.listen({ hostname: "127.0.0.1", port })).catch(() => false));
   const third = Object.assign(await world.spawn(), { token: first.token });
   assert.equal((await retry(third, /the link has moved/)).link, asked.link);
   await world.approve(asked);

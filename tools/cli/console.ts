@@ -1,3 +1,4 @@
+import { withdrawOutdated } from "../../auth/changes/policy.ts";
 import { randomId } from "../../auth/digest.ts";
 import { Ports } from "../../auth/store/ports.ts";
 import { Store } from "../../auth/store/store.ts";
@@ -14,6 +15,9 @@ export async function run(invocation: Invocation): Promise<void> {
   const config = await connectedConfig(invocation);
   using store = new Store(config.stateDir);
   store.sweep();
+  for (const { name, approvers, approvals } of config.sources) {
+    store.tidy(() => withdrawOutdated(store, { source: name, approvers, approvals }));
+  }
   const secret = randomId("");
   await using site = new Site(
     (origin) =>
