@@ -165,19 +165,22 @@ for (const engine of [Sqlite, Postgres]) {
       }
     });
 
-    await step("two tabs that both press it, and an answer that is sent twice, run it once", () =>
-      runsOnce(async (asked) => {
-        const { link } = asked;
-        const signed = async () =>
-          world.passkey.assert(JSON.parse((await post(`${link}/options`, { run: true })).text), new URL(link).origin);
-        const [one, other] = [await signed(), await signed()];
-        await Promise.all([one, other, one].map((answer) => post(`${link}/approve`, answer)));
-        const { result } = await reaches(world, asked, "done");
-        await assert.rejects(approveAndRun(world, asked), /409/);
-        assert.equal((await asked.retry()).value.undo_id, result.undo_id);
-        const own = world.records().filter(({ confirmation }) => confirmation === asked.attestation);
-        assert.deepEqual(own.map(({ event }) => event), ["confirmation", "intent", "call"]);
-      }));
+    await step(
+      "two tabs that both press it, and an answer that is sent twice, run it once",
+      () =>
+        runsOnce(async (asked) => {
+          const { link } = asked;
+          const signed = async () =>
+            world.passkey.assert(JSON.parse((await post(`${link}/options`, { run: true })).text), new URL(link).origin);
+          const [one, other] = [await signed(), await signed()];
+          await Promise.all([one, other, one].map((answer) => post(`${link}/approve`, answer)));
+          const { result } = await reaches(world, asked, "done");
+          await assert.rejects(approveAndRun(world, asked), /409/);
+          assert.equal((await asked.retry()).value.undo_id, result.undo_id);
+          const own = world.records().filter(({ confirmation }) => confirmation === asked.attestation);
+          assert.deepEqual(own.map(({ event }) => event), ["confirmation", "intent", "call"]);
+        }),
+    );
 
     await step("if the rows have changed nothing runs, and the retry is told why", async () => {
       const asked = await agent.ask("apply_changes", BUMP);
@@ -225,7 +228,10 @@ for (const engine of [Sqlite, Postgres]) {
     };
     const earlier = await restartWith(["owner", "raj"]);
     const order = (id) => ({ table: "o", where: `id = ${id}` });
-    const [waiting, approved] = [await earlier.ask("delete_rows", order(10)), await earlier.ask("delete_rows", order(11))];
+    const [waiting, approved] = [
+      await earlier.ask("delete_rows", order(10)),
+      await earlier.ask("delete_rows", order(11)),
+    ];
     await raj.approve(approved.link);
     await restartWith(["raj", "owner"]);
     assert.equal(stateOf(world, waiting).state, "waiting");
