@@ -24,6 +24,8 @@ export interface Relation {
   /** Whether the role may read where its rows are, and who wrote them. */
   traceable: boolean;
   hasRules: boolean;
+  /** Whether other tables, which are not its partitions, inherit from it. */
+  isInherited: boolean;
 }
 
 export interface Column {
@@ -86,6 +88,7 @@ const RELATIONS = `
     CASE c.relkind WHEN 'v' THEN 'view' WHEN 'm' THEN 'materialized view' WHEN 'f' THEN 'foreign table'
       ELSE 'table' END AS kind,
     c.relkind = 'p' AS partitioned, c.relfilenode::int8 AS storage, c.relhasrules AS "hasRules",
+    c.relhassubclass AND c.relkind = 'r' AS "isInherited",
     (CASE WHEN c.relispartition THEN pg_partition_root(c.oid)::oid ELSE c.oid END)::int8 AS root,
     has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT, INSERT, UPDATE') AS usable,
     c.relkind IN ('r', 'p') AND has_schema_privilege(n.oid, 'USAGE') AND (has_table_privilege(c.oid, 'SELECT')

@@ -119,3 +119,12 @@ contract("a decline is compared row for row", {
     await agent.ask(...remove("id <= 170 OR id BETWEEN 401 AND 449 OR id = 451"));
   });
 });
+
+contract("an approval does not pass to a table that has since got a trigger", async (world) => {
+  const agent = await world.agent();
+  const silent = trigger(world.engine, "later", "DELETE ON secret", "DELETE FROM u WHERE id = 99");
+  const asked = await agent.ask("apply_changes", batch("DELETE FROM secret"));
+  await world.approve(asked);
+  await world.exec(silent);
+  assert.equal((await world.unchanged(asked.retry)).code, "confirmation_required");
+});

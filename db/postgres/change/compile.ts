@@ -21,6 +21,12 @@ export interface Compiled {
   warnings?: string[];
 }
 
+/** A view, a rule, inheritance or a WITH clause can each set a column under another name. */
+export function assignsPlainly({ target, words }: Compiled): boolean {
+  const isNested = words[0] === "with" && words.some((word, at) => word === "update" && words.indexOf(")", at) !== -1);
+  return target?.kind === "table" && !target.hasRules && !target.isInherited && !isNested;
+}
+
 /** Asks the statement where it wrote, which saves a search. */
 function withLocations(compiled: Compiled, verb: string, alias: string, hasReturning: boolean): Compiled {
   if (!compiled.target?.traceable || compiled.target.hasRules || verb === "merge") return compiled;

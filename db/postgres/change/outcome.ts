@@ -12,6 +12,7 @@ import { type Pair, pairCopies, pairVersions } from "./diff.ts";
 import { type KeptLayout, kindOf, layoutOf } from "./layout.ts";
 import { type Observation, wasRewritten } from "./observe.ts";
 import { Parents } from "./parents.ts";
+import { routinesCalledBy } from "./routines.ts";
 import { EVERY_ROW, readable, type RowReader } from "./rows.ts";
 import { isComplete, Search, type Versions, versionsOf } from "./search.ts";
 import { firedTriggers } from "./triggers.ts";
@@ -62,20 +63,20 @@ function describe(
   { notes, after, writes }: Observation,
   was: Table | undefined,
   is: Table | undefined,
-  hasTriggers: boolean,
+  triggersWriteRest: boolean,
 ): KeptLayout {
   const layout: KeptLayout = {
     ...layoutOf(was, is),
     direct: notes.direct.has((is ?? was)!.oid) || !was || !is || undefined,
   };
   if (!is) return layout;
-  const words = new Set(notes.statements.filter((words) => layout.direct || words.includes(is.bareName)).flat());
+  const words = new Set(layout.direct ? notes.statements.flat() : []);
   for (const column of layout.columns) {
     const { identity, expression, generated } = is.columns.find(({ name }) => name === column.after) ?? {};
     const key = is.foreignKeys.find(({ table, columns }) => table === is.oid && columns.includes(column.after!));
     column.hasDefault = !!identity || (!generated && expression?.includes("(")) || undefined;
     column.references = key && after.catalog.get(key.parent)?.name;
-    column.byTrigger = hasTriggers && writes.has(is.oid) && !generated && !words.has(column.after!) || undefined;
+    column.byTrigger = triggersWriteRest && writes.has(is.oid) && !generated && !words.has(column.after!) || undefined;
   }
   return layout;
 }
@@ -102,12 +103,17 @@ async function recordTables(observation: Observation, old: RowReader, recorder: 
   budget.spend(expected * LOCATION_BYTES);
   await new Search({ old, new: reader }).run(versions, notes, (oid) => after.catalog.get(oid)?.root);
 
-  const hasTriggers = tables.some(({ is }) => is && firedTriggers(is, writes.get(is.oid)).length > 0);
+  // A function that a statement calls is the agent's doing, as much as the statement is.
+  const triggersWriteRest = notes.assignsPlainly &&
+    tables.some(({ is }) => is && firedTriggers(is, writes.get(is.oid)).length > 0) &&
+    !(await routinesCalledBy(after.connection, notes.statements)).some(({ isVolatile, source }) =>
+      isVolatile && source
+    );
   const parents = new Parents(after, reader);
   const diffs: Diff[] = [];
   for (const { was, is } of tables) {
     const { oid, mayDelete } = (is ?? was)!;
-    const at = recorder.addTable(describe(observation, was, is, hasTriggers));
+    const at = recorder.addTable(describe(observation, was, is, triggersWriteRest));
     const diff: Diff = { was, is, layout: recorder.tables[at]!, altered: new Set() };
     const [found, updates] = [versions.find(({ table }) => table.oid === oid), !!writes.get(oid)?.updated];
     const isWhole = !was || copies.has(oid);

@@ -6,7 +6,7 @@ import { Positioned } from "../../rejection.ts";
 import { Disconnected, type Step } from "../connection.ts";
 import type { Guard } from "../guard.ts";
 import { restrict } from "./batch.ts";
-import { compile } from "./compile.ts";
+import { assignsPlainly, compile } from "./compile.ts";
 import { classify } from "./kinds.ts";
 import { checkSize, checkStaysInside } from "./preflight.ts";
 import { readSetting, ScriptSettings } from "./script_settings.ts";
@@ -54,6 +54,7 @@ export function statementsWork({ statements, keys }: Statements, guard: Guard, i
           const step: Step = { sql, values, onRow: returns && ((row) => notes.returned(returns, row)) };
           await visible.connection.run(settings.around([step]));
           notes.statements.push(words);
+          notes.assignsPlainly &&= assignsPlainly(compiled);
           notes.texts.push(sql, ...values.filter((value) => value !== null && value.length < 30) as string[]);
           notes.warnings.push(...warnings);
         } catch (error) {

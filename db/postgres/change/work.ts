@@ -19,6 +19,8 @@ export class Notes {
   /** The tables and views that the statements name, in order. */
   readonly direct = new Set<number>();
   readonly statements: Words[] = [];
+  /** False once a statement may have set a column that it does not name, or one outside its own table. */
+  assignsPlainly = true;
   /** The text of the statements and their parameters. */
   readonly texts: string[] = [];
   readonly warnings: string[] = [];

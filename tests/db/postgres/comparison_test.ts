@@ -1,8 +1,8 @@
 // The faults of a signature and of an undo that only PostgreSQL can have.
 import assert from "node:assert/strict";
-import { batch, committed, pageText, roundTrip } from "../../support/changes.ts";
-import { Postgres } from "../../support/postgres.ts";
-import { test } from "../../support/world.ts";
+import { askedAgain, batch, committed, pageText, roundTrip } from "../../support/changes.ts";
+import { cluster, Postgres } from "../../support/postgres.ts";
+import { test, WITH_SCHEMA } from "../../support/world.ts";
 import { trigger } from "./engine.ts";
 
 const engine = Postgres;
@@ -99,4 +99,61 @@ test("under row-level security and a version trigger, a copy that is kept can be
   await world.confirmed(agent, "undo", { undo_id: done.undo_id });
   assert.deepEqual(await world.column("SELECT body FROM doc"), ["a"]);
   await roundTrip(world, agent, batch("DELETE FROM doc"));
+});
+
+test("the agent's own sum is no tally, by whatever way it reaches the column", {
+  engine,
+  sql:
+    `CREATE TABLE base (id int PRIMARY KEY, n int, at timestamptz); CREATE TABLE stock (PRIMARY KEY (id)) INHERITS (base);
+    INSERT INTO stock VALUES (1, 100); CREATE VIEW shelf AS SELECT n AS left_over FROM stock;
+    CREATE FUNCTION take(k int) RETURNS text LANGUAGE sql AS 'UPDATE stock SET n = n - k RETURNING id';
+    CREATE TABLE sale (k int); CREATE RULE sold AS ON INSERT TO sale DO ALSO UPDATE stock SET n = n - NEW.k;
+    ${trigger("stamped", "BEFORE UPDATE ON stock", "NEW.at := now(); RETURN NEW;")}`,
+}, async (world) => {
+  const agent = await world.agent();
+  for (
+    const sql of [
+      "UPDATE shelf SET left_over = left_over - 1",
+      "UPDATE base SET n = n - 2",
+      "UPDATE u SET name = take(3) WHERE id = 1",
+      "INSERT INTO sale VALUES (4)",
+      "WITH t AS (UPDATE shelf SET left_over = left_over - 5) DELETE FROM secret",
+    ]
+  ) await askedAgain(world, agent, batch(sql), "UPDATE stock SET n = n - 7", /stock 1 \(id\).*"n"/);
+});
+
+test("a foreign table is refused before the statement runs, also behind a view", {
+  engine,
+  sql: "CREATE TABLE near (id int)",
+}, async (world) => {
+  const { sql, name, password } = world.engine.db;
+  await sql(`CREATE EXTENSION postgres_fdw; CREATE SEQUENCE reached; GRANT ALL ON reached TO $role;
+    ${
+    trigger("noticed", "BEFORE DELETE ON near", "PERFORM nextval('reached'); RETURN OLD;")
+  } INSERT INTO near VALUES (1);
+    CREATE SERVER self FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '127.0.0.1', port '${cluster().port}', dbname '${name}');
+    CREATE USER MAPPING FOR PUBLIC SERVER self OPTIONS (user '$role', password '${password}');
+    CREATE FOREIGN TABLE far (id int) SERVER self OPTIONS (table_name 'near'); CREATE VIEW legacy AS SELECT * FROM far;
+    GRANT ALL ON far, legacy TO $role`);
+  const agent = await world.agent();
+  for (const sql of ["DELETE FROM far", "DELETE FROM legacy", "WITH d AS (DELETE FROM legacy) DELETE FROM secret"]) {
+    await agent.refused("not_permitted", "apply_changes", batch(sql), /foreign table/);
+  }
+  // No rollback takes a sequence back, so it shows whether the other side was ever reached.
+  assert.deepEqual(await world.column("SELECT is_called FROM reached"), [false]);
+});
+
+test("a table that the role cannot read whole is not dropped or rewritten", {
+  engine,
+  sql: `CREATE TABLE doc (id int PRIMARY KEY, body text); INSERT INTO doc VALUES (1, 'a'), (20, 'b');
+    ALTER TABLE doc ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; CREATE POLICY own ON doc USING (id < 10);`,
+}, async (world) => {
+  const agent = await world.agent(WITH_SCHEMA);
+  await world.engine.db.sql(
+    "REVOKE SELECT ON o FROM $role; GRANT SELECT (id, uid, tableoid, ctid, xmin, xmax) ON o TO $role",
+  );
+  for (const sql of ["DROP TABLE doc", "ALTER TABLE doc DROP body", "DROP TABLE o", "ALTER TABLE o DROP name"]) {
+    await agent.refused("not_permitted", "apply_changes", batch(sql), /keeps from agents/);
+  }
+  assert.deepEqual(await world.engine.db.sql("SELECT (SELECT count(body) FROM doc), count(name) FROM o"), [[2, 3]]);
 });

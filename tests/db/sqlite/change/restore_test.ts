@@ -190,3 +190,12 @@ test("however little room the state file has, what `restore` says is what happen
     }
   }
 });
+
+test("a row that was stored with CHECKs off goes back as it was", {
+  sql: "CREATE TABLE t(n CHECK (n > 0)); PRAGMA ignore_check_constraints = ON; INSERT INTO t VALUES (-1), (1)",
+}, async (world) => {
+  await world.unchanged(async () => {
+    const { undo_id } = await world.confirmed(await world.agent(), "delete_rows", { table: "t", where: "n < 0" });
+    await world.output("restore", undo_id);
+  });
+});
