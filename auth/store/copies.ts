@@ -41,6 +41,13 @@ export interface Batch extends KeptCopy {
   number: number;
 }
 
+/** Some rows of one table and kind. `start` is the number of the first. */
+export interface StoredPart {
+  start: number;
+  count: number;
+  read(): string;
+}
+
 export class Copies {
   constructor(private readonly state: State, private readonly audit: AuditLog) {}
 
@@ -139,14 +146,18 @@ export class Copies {
     offset: number = 0,
     limit: number = Infinity,
   ): Generator<RowChange> {
-    const sql = "SELECT rowid, count FROM copy_parts WHERE copy = ? AND layout = ? AND kind = ? ORDER BY rowid";
-    let start = 0;
-    for (const { rowid, count } of this.state.all<{ rowid: number; count: number }>(sql, id, layout, kind)) {
+    for (const { start, count, read } of this.partsOf(id, layout, kind)) {
       if (start + count > offset && start < offset + limit) {
-        yield* readRows(this.#part(id, rowid)).slice(Math.max(0, offset - start), offset + limit - start);
+        yield* readRows(read()).slice(Math.max(0, offset - start), offset + limit - start);
       }
-      start += count;
     }
+  }
+
+  partsOf(id: string, layout: number, kind: PartKind): StoredPart[] {
+    const sql = "SELECT rowid, count FROM copy_parts WHERE copy = ? AND layout = ? AND kind = ? ORDER BY rowid";
+    let end = 0;
+    return this.state.all<{ rowid: number; count: number }>(sql, id, layout, kind)
+      .map(({ rowid, count }) => ({ start: (end += count) - count, count, read: () => this.#part(id, rowid) }));
   }
 
   /** With no id, erases every copy, whatever state a crash left it in, and the rows of requests that are waiting. */

@@ -1,145 +1,140 @@
-/** The changed rows: a few of each table on the review, all of them by paging, and any value in full. */
-import { type Manifest, nameOf, type RowChange, type RowKind, showCell } from "../../../db/database.ts";
+/** Rows of one table. They are a grid where that fits, and otherwise each row's values wrap beside its key. */
+import { nameOf } from "../../../db/database.ts";
 import { counted } from "../../text.ts";
 import { type Content, type Html, html } from "../html.ts";
-import { pager, row, table } from "../layout.ts";
-import { showText } from "./text.ts";
+import { rowPath } from "../paths.ts";
+import type { Kind, Reviewed, Row, Table } from "./reviewed.ts";
+import { type Room, showChange, showValue } from "./value.ts";
 
-const ROWS_ON_THE_REVIEW = 10;
-const TABLES_ON_THE_REVIEW = 20;
-const ROWS_IN_A_PAGE = 50;
-const KINDS: RowKind[] = ["updated", "deleted", "inserted"];
+/** In characters: what a grid may take of a laptop's screen, and what one value takes before it wraps. */
+const [GRID_WIDTH, CELL_WIDTH] = [104, 56];
+/** How many unchanged columns of a wide row are shown without being asked for. */
+const CONTEXT = { updated: 2, deleted: 10, inserted: 10, skipped: 10 };
+const CONTEXT_LENGTH = 50;
+const SIGNS = { updated: "~", deleted: "−", inserted: "+", skipped: "×" };
 
-export interface Reviewed {
-  manifest: Manifest;
-  rows(layout: number, kind: RowKind, offset: number, limit: number): Iterable<RowChange>;
-  /** Where the review is. */
-  path: string;
-  /** These are the rows as they were committed, and no longer a rehearsal's. */
-  done: boolean;
+/** What is lost comes first. */
+export const KIND_NAMES: Record<Kind, string> = {
+  deleted: "deleted",
+  skipped: "left out",
+  updated: "updated",
+  inserted: "inserted",
+};
+export const SHOWN_KINDS = Object.keys(KIND_NAMES) as Kind[];
+
+export function shownColumns({ columns, key }: Table): number[] {
+  return [...columns.keys()].filter((i) => !columns[i]!.hidden && (!columns[i]!.implicit || key.includes(i)));
 }
 
-type Layout = Manifest["tables"][number];
-type Numbered = RowChange & { kind: RowKind; number: number };
+function keyColumns(table: Table): number[] {
+  const { key, keyed, columns } = table;
+  return key.filter((i) => !columns[i]!.hidden && (keyed !== false || columns[i]!.implicit));
+}
 
-const sizeOf = (layout: Layout): number => layout.deleted + layout.updated + layout.inserted;
+function sidesOf({ columns }: Table, { before, after }: Row, i: number): [string | undefined, string | undefined] {
+  const column = columns[i]!;
+  return [column.before === undefined ? undefined : before?.[i], column.after === undefined ? undefined : after?.[i]];
+}
 
-/** A table's rows are numbered through all its kinds. */
-function read(reviewed: Reviewed, at: number, offset: number, limit: number): Numbered[] {
-  const found: Numbered[] = [];
-  let start = 0;
-  for (const kind of KINDS) {
-    const rows = reviewed.rows(at, kind, Math.max(0, offset - start), limit - found.length);
-    for (const change of found.length < limit ? rows : []) {
-      found.push({ ...change, kind, number: offset + found.length });
-    }
-    start += reviewed.manifest.tables[at]![kind];
+export function isChanged(table: Table, row: Row, i: number): boolean {
+  if (row.kind !== "updated") return false;
+  return row.before![i] !== row.after![i] || table.columns[i]!.computed?.includes("updated") === true;
+}
+
+/** Such as `id 7`. A row with no key goes by its number. */
+export function showKey(table: Table, row: Row): Content {
+  const parts = keyColumns(table).map((i) =>
+    html`${nameOf(table.columns[i]!)} ${showValue((row.before ?? row.after)![i]!, undefined)}`
+  );
+  return parts.length > 0 ? parts.map((part, i) => [i > 0 && ", ", part]) : `row ${row.number + 1}`;
+}
+
+export function showField({ manifest, done }: Reviewed, row: Row, i: number, room: Room): Content {
+  const table = manifest.tables[row.at]!;
+  const [old, now] = sidesOf(table, row, i);
+  if (!done && now !== undefined && table.columns[i]!.computed?.some((kind) => kind === row.kind)) {
+    const was = old !== undefined && html`<del>${showValue(old, room.link)}</del>`;
+    const example = html`<span class="more">in the rehearsal: ${showValue(now, room.link)}</span>`;
+    return html`<span class="pair">${was}<em>computed when it runs</em></span>${example}`;
   }
-  return found;
+  if (row.kind === "updated" && old !== now) return showChange(old, now, room);
+  const cell = old ?? now;
+  return cell === undefined ? "–" : showValue(cell, room.link, row.kind === "updated" ? CONTEXT_LENGTH : undefined);
 }
 
-function showValue(
-  { done }: Reviewed,
-  layout: Layout,
-  { kind, before, after }: Numbered,
-  i: number,
-  link?: string,
-): Content {
-  const column = layout.columns[i]!;
-  const [old, now] = [
-    column.before === undefined ? undefined : before?.[i],
-    column.after === undefined ? undefined : after?.[i],
-  ]
-    .map((cell) => cell === undefined ? undefined : showCell(cell));
-  const plain = (text: string | undefined): Content =>
-    text === undefined ? "–" : html`<code>${showText(text, undefined, link)}</code>`;
-  if (!done && now !== undefined && column.computed?.includes(kind)) {
-    const example = html`<span class="quiet">in the rehearsal: ${plain(now)}</span>`;
-    return html`${
-      old !== undefined && html`<del>${showText(old, undefined, link)}</del>`
-    }<em>computed when it runs</em>${example}`;
-  }
-  if (kind !== "updated" || old === now) return plain(old ?? now);
-  // Part of a number means nothing by itself.
-  const against = (other: string | undefined): string | undefined =>
-    old?.endsWith("'") && now?.endsWith("'") ? other : undefined;
-  return [
-    old === undefined ? html`<em>new column</em>` : html`<del>${showText(old, against(now), link)}</del>`,
-    now === undefined ? html`<em>column dropped</em>` : html`<ins>${showText(now, against(old), link)}</ins>`,
-  ];
+function widthOf(table: Table, rows: Row[], i: number): number {
+  const widths = rows.map((row) => {
+    const [old = 0, now = 0] = sidesOf(table, row, i).map((cell) => cell?.length);
+    return isChanged(table, row, i) && old + now < CELL_WIDTH / 2 ? old + now + 5 : Math.max(old, now);
+  });
+  return Math.min(CELL_WIDTH, Math.max(nameOf(table.columns[i]!).length, ...widths));
 }
 
-function showTable(reviewed: Reviewed, at: number, offset: number, limit: number): Html {
-  const layout = reviewed.manifest.tables[at]!;
-  const { columns, key } = layout;
-  const rows = read(reviewed, at, offset, limit);
-  const isChanged = (i: number): boolean =>
-    rows.some(({ before, after }) =>
-      before && after && (before[i] !== after[i] || columns[i]!.computed?.includes("updated"))
-    );
-  const rank = (i: number): number => key.includes(i) ? 0 : isChanged(i) ? 1 : 2;
-  const shown = [...columns.keys()].filter((i) => !columns[i]!.hidden && (!columns[i]!.implicit || key.includes(i)))
-    .sort((a, b) => rank(a) - rank(b));
-  // A wide table scrolls sideways, so a changed column can be out of sight.
-  const changed = shown.filter(isChanged).map((i) => nameOf(columns[i]!));
-  const name = nameOf(layout);
-  const range = offset > 0 ? `${offset + 1} to ${offset + rows.length}` : rows.length;
-  const withheld = columns.filter(({ hidden }) => hidden).length;
+/** `rows` are all of one kind. */
+function showGrid(reviewed: Reviewed, rows: Row[], deadline: number): Html {
+  const { at, kind } = rows[0]!;
+  const table = reviewed.manifest.tables[at]!;
+  const [key, all] = [keyColumns(table), shownColumns(table)];
+  const changed = all.filter((i) => !key.includes(i) && rows.some((row) => isChanged(table, row, i)));
+  const others = all.filter((i) => !key.includes(i) && !changed.includes(i));
+  const fits = all.reduce((sum, i) => sum + widthOf(table, rows, i) + 3, 0) <= GRID_WIDTH;
+  const folded = fits || others.length < CONTEXT[kind] + 2 ? [] : others.splice(CONTEXT[kind]);
+  const [shown, name] = [[...key, ...changed, ...others], (i: number): string => nameOf(table.columns[i]!)];
+
+  const showRow = (row: Row): Html => {
+    const field = (i: number): Content =>
+      showField(reviewed, row, i, { link: rowPath(reviewed.path, row, i), deadline });
+    const cell = (i: number): Html => {
+      const role = key.includes(i) ? "key" : kind === "updated" && !isChanged(table, row, i) ? "context" : "";
+      const isLong = sidesOf(table, row, i).some((side) => side && side.length > CELL_WIDTH);
+      return html`<td class="${role} ${isLong && "long"}" data-label="${name(i)}">${field(i)}</td>`;
+    };
+    const rest = folded.map((i) => html`<div><dt>${name(i)}</dt><dd>${field(i)}</dd></div>`);
+    const label = counted(folded.length, kind === "updated" ? "more unchanged column" : "more column");
+    return html`
+      <tr>
+        <td class="sign"><a href="${rowPath(reviewed.path, row)}" title="Open this row"
+          aria-label="Open this ${KIND_NAMES[kind]} row">${SIGNS[kind]}</a></td>
+        ${shown.map(cell)}
+        ${rest.length > 0 && html`<td class="rest"><details><summary>${label}</summary><dl>${rest}</dl></details></td>`}
+      </tr>
+    `;
+  };
   return html`
-    <h2><code>${name}</code>: ${range} of ${counted(sizeOf(layout), "row")}</h2>
-        ${changed.length > 0 && html`<p class="quiet">Changed in these rows: <code>${changed.join(", ")}</code></p>`}
-    ${table(
-      `Rows of ${name}`,
-      ["", ...shown.map((i) => nameOf(columns[i]!))],
-      rows.map((change) =>
-        row([
-          html`<span class="${change.kind}">${change.kind}</span>`,
-          ...shown.map((i) =>
-            showValue(reviewed, layout, change, i, `${reviewed.path}/rows/${at}/${change.number}/${i}`)
-          ),
-        ])
-      ),
-      "rows",
-    )}
-    ${withheld > 0 &&
-      html`<p class="quiet">Left out: ${
-        counted(withheld, "column")
-      } that the setting <code>hide</code> keeps from agents.</p>`}
+    <div class="scroll" tabindex="0">
+      <table class="rows ${kind} ${fits && "fits"}">
+        <thead><tr><th></th>${shown.map((i) => html`<th scope="col">${name(i)}</th>`)}</tr></thead>
+        <tbody>${rows.map(showRow)}</tbody>
+      </table>
+    </div>
   `;
 }
 
-export function showAllTables(reviewed: Reviewed): Html {
-  const tables = [...reviewed.manifest.tables.entries()].filter(([, layout]) => sizeOf(layout) > 0);
-  const all = ([at, layout]: [number, Layout]): Html =>
-    html`<p><a href="${reviewed.path}/rows/${at}">See all ${counted(sizeOf(layout), "row")} of ${
-      nameOf(layout)
-    }</a></p>`;
-  return html`${
-    tables.map(([at, layout], i) => [
-      i < TABLES_ON_THE_REVIEW && showTable(reviewed, at, 0, ROWS_ON_THE_REVIEW),
-      (i >= TABLES_ON_THE_REVIEW || sizeOf(layout) > ROWS_ON_THE_REVIEW) && all([at, layout]),
-    ])
-  }`;
-}
-
-const back = ({ path }: Reviewed): Html => html`<p><a href="${path}">Back to the whole change</a></p>`;
-
-export function showTablePage(reviewed: Reviewed, at: number, page: number): Html | undefined {
-  const layout = reviewed.manifest.tables[at];
-  const pages = layout ? Math.ceil(sizeOf(layout) / ROWS_IN_A_PAGE) : 0;
-  if (!Number.isInteger(page) || page < 1 || page > pages) return undefined;
-  const links = pager(page, pages, (number) => `${reviewed.path}/rows/${at}?page=${number}`);
-  return html`${back(reviewed)}${showTable(reviewed, at, (page - 1) * ROWS_IN_A_PAGE, ROWS_IN_A_PAGE)}${links}`;
-}
-
-export function showValuePage(reviewed: Reviewed, at: number, number: number, i: number): Html | undefined {
-  const layout = reviewed.manifest.tables[at];
-  const column = layout?.columns[i];
-  if (!column || column.hidden || !Number.isInteger(number) || number < 0 || number >= sizeOf(layout)) return undefined;
-  const [change] = read(reviewed, at, number, 1);
+/** `caption` stands above the rows of each kind. */
+export function showRows(
+  reviewed: Reviewed,
+  rows: Row[],
+  caption: (kind: Kind, shown: number) => Content,
+  deadline: number,
+): Html {
+  const table = reviewed.manifest.tables[rows[0]!.at]!;
+  const withheld = table.columns.filter(({ hidden }) => hidden).length;
+  const kinds = SHOWN_KINDS.map((kind) => rows.filter((row) => row.kind === kind)).filter(({ length }) => length > 0);
   return html`
-    ${back(reviewed)}
-    <h1><code>${nameOf(layout)}.${nameOf(column)}</code> in row ${number + 1}, ${change!.kind}</h1>
-    <div class="value">${showValue(reviewed, layout, change!, i)}</div>
+    <section class="box" role="group" aria-label="Rows of ${nameOf(table)}">
+      <h3><code>${nameOf(table)}</code></h3>
+      ${kinds.map((some) => [
+        html`<p class="caption">${caption(some[0]!.kind, some.length)}</p>`,
+        showGrid(reviewed, some, deadline),
+      ])}
+      ${withheld > 0 &&
+        html`<p class="caption">Left out: ${
+          counted(withheld, "column")
+        } that the setting <code>hide</code> keeps from agents.</p>`}
+    </section>
   `;
+}
+
+export function showCount(kind: Kind, count: number): Html {
+  return html`<span class="count ${kind}">${counted(count, "row")} ${KIND_NAMES[kind]}</span>`;
 }
