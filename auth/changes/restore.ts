@@ -1,5 +1,5 @@
 /** The owner's undo. It needs no confirmation, and is committed and recorded by the same code as an agent's change. */
-import type { Changed } from "../../db/database.ts";
+import type { Changed, Effect, JobContext } from "../../db/database.ts";
 import { randomId } from "../digest.ts";
 import { Actor, type ActorSetup, outcomeOf, ownersJob } from "../gate/actor.ts";
 import { refuse, type Reply } from "../refusal.ts";
@@ -8,21 +8,28 @@ import type { Copy } from "../store/copies.ts";
 import { isStateError } from "../store/state.ts";
 import type { Store } from "../store/store.ts";
 import { brief, counted } from "../text.ts";
-import { commitAtOnce, Refused, type Shown } from "./commit.ts";
+import { type Commit, commitAtOnce, type Committed, Refused, type Shown } from "./commit.ts";
 import { commitInBatches } from "./commit_batches.ts";
 import { readyForUndo } from "./recovery.ts";
-import { type Rehearsal, rehearse } from "./rehearsal.ts";
+import { rehearse } from "./rehearsal.ts";
 import { isInBatches } from "./steps.ts";
+import { type Summarized, summarizeRehearsed } from "./summary.ts";
 
 export interface RestoreOptions {
   /** Go ahead even if a row may have been replaced by another under the same key. */
   accept?: boolean;
   /** Who is signed in. */
   by?: string;
-  /** What they were shown, from `rehearseRestore`. Nothing else is then committed. */
-  shown?: Shown;
+  signal?: AbortSignal;
   /** Takes the actor, whose `progress` tells how far an undo in batches is. */
   watch?(actor: Actor): void;
+}
+
+export interface RehearsedRestore extends Shown {
+  plan: Shown["plan"] & Summarized;
+  effect: Effect;
+  /** In its own words, which for the undo of an undo are those of a loss. */
+  summary: string;
 }
 
 /** The owner has to look at these and decide. */
@@ -34,77 +41,102 @@ export function findCopy({ copies }: Store, id: string): Copy {
   throw new Error(`There is no copy ${id}: it may have expired or been purged. \`restore\` lists those that are kept.`);
 }
 
-function ownerOf(setup: ActorSetup, { id, database, source, summary }: Copy, by: string | undefined): Actor {
-  return new Actor({
+function ownerOf(setup: ActorSetup, copy: Copy, { by, watch }: RestoreOptions, summary?: string): Actor {
+  const actor = new Actor({
     event: "restore",
-    database,
-    source: source || undefined,
-    undo_id: id,
-    summary: brief(`Restore: ${summary}`, 250),
+    database: copy.database,
+    source: copy.source || undefined,
+    undo_id: copy.id,
+    summary: summary ?? brief(`Restore: ${copy.summary}`, 250),
     by,
   }, setup);
+  watch?.(actor);
+  return actor;
 }
+
+const jobOf = (setup: ActorSetup, { signal }: RestoreOptions): JobContext => ({
+  ...ownersJob(setup),
+  ...signal && { signal },
+});
 
 /** What `restore` would do. */
-export async function rehearseRestore(setup: ActorSetup, copy: Copy, by?: string): Promise<Reply<Rehearsal & Shown>> {
-  const ready = await readyForUndo(setup, copy);
-  const answer = ready.ok
-    ? await rehearse(ownerOf(setup, copy, by), ownersJob(setup), { undoId: copy.id }, ready.value, randomId(""))
-    : ready;
-  if (!answer.ok) return answer;
-  const { basis, preview } = answer.value;
-  return {
-    ok: true,
-    value: { ...answer.value, plan: { basis, mayRead: true, copyDays: preview.irreversible ? null : setup.undo.days } },
-  };
-}
-
-/** Returns some sentences on what it did, or throws the reason why it did nothing. */
-export async function restore(
+export async function rehearseRestore(
   setup: ActorSetup,
   copy: Copy,
-  { accept, by, shown, watch }: RestoreOptions,
-): Promise<string> {
-  const { id } = copy;
-  if (copy.status === "restored") {
-    throw new Error(`${id} was restored already. \`restore ${id} --sql\` prints its rows.`);
-  }
-  const actor = ownerOf(setup, copy, by);
-  const notes = new Set<string>();
-  let doubted: string[] = [];
-  const check = ({ doubts, warnings }: Changed): void => {
-    doubted = accept || shown ? [] : doubts.filter(({ isGrave }) => isGrave).map(({ text }) => text);
-    if (doubted.length > 0) throw new Refused(refuse("undo_conflict", doubted.join("\n")));
-    for (const note of [...doubts.map(({ text }) => text), ...warnings]) if (notes.size < 10) notes.add(note);
-  };
-  watch?.(actor);
+  options: RestoreOptions,
+): Promise<Reply<RehearsedRestore>> {
+  const [ready, proposal] = [await readyForUndo(setup, copy), { undoId: copy.id }];
+  const answer = ready.ok
+    ? await rehearse(ownerOf(setup, copy, options), jobOf(setup, options), proposal, ready.value, randomId(""))
+    : ready;
+  if (!answer.ok) return answer;
+  const { basis, preview, effect, rows: { manifest } } = answer.value;
+  const copyDays = preview.irreversible ? null : setup.undo.days;
+  const plan = { basis, effect, copyDays, mayRead: true, computes: false, batches: manifest.batches };
+  const summary = summarizeRehearsed(proposal, plan, manifest, preview.doubts.some(({ isGrave }) => isGrave));
+  return { ok: true, value: { copy: answer.value.copy, preview, effect, plan, summary } };
+}
+
+/** Commits what `rehearseRestore` found, or nothing. */
+export async function restoreShown(
+  setup: ActorSetup,
+  copy: Copy,
+  shown: RehearsedRestore,
+  options: RestoreOptions,
+): Promise<Reply<Committed>> {
+  const actor = ownerOf(setup, copy, options, shown.summary);
+  const reply = await commitRestore(actor, copy, options, { shown, effect: shown.effect });
+  // If this cannot be written, the commit stays open and is settled like one that a crash left.
+  setup.store.tidy(() => actor.conclude({ ...actor.entry, outcome: outcomeOf(reply) }));
+  return reply;
+}
+
+async function commitRestore(
+  actor: Actor,
+  copy: Copy,
+  options: RestoreOptions,
+  terms: Pick<Commit, "shown" | "effect" | "check">,
+): Promise<Reply<Committed>> {
+  const { setup } = actor;
   const ready = await readyForUndo(setup, copy);
-  const proposal = { undoId: id };
-  const commit = {
-    actor,
-    job: ownersJob(setup),
-    proposal,
-    undoes: copy,
-    shown,
-    seed: shown?.preview.seed ?? randomId(""),
-    check,
-  };
+  if (!ready.ok) return ready;
+  const [proposal, job, seed] = [{ undoId: copy.id }, jobOf(setup, options), terms.shown?.preview.seed ?? randomId("")];
+  const commit = { actor, job, proposal, undoes: copy, seed, ...terms };
+  const mayGoOn = (): Promise<void> =>
+    job.signal.aborted
+      ? Promise.reject(new Refused(refuse("cancelled", `${job.signal.reason} Nothing was changed.`)))
+      : Promise.resolve();
   const heartbeat = setInterval(
     () => setup.store.tidy(() => actor.entry.intent && setup.store.commits.keepAlive(actor.entry.intent)),
     ALIVE_MS / 6,
   );
-  const reply = !ready.ok
-    ? ready
-    : await (isInBatches(proposal, copy) ? commitInBatches(commit, async () => {}) : commitAtOnce(commit))
-      .catch((error: Error) =>
-        refuse(
-          "audit_unavailable",
-          isStateError(error)
-            ? `The state file cannot be written (${error.message}), so nothing was changed.`
-            : error.message,
-        )
-      );
-  clearInterval(heartbeat);
+  return await (isInBatches(proposal, copy) ? commitInBatches(commit, mayGoOn) : commitAtOnce(commit))
+    .catch((error: Error) =>
+      refuse(
+        "audit_unavailable",
+        isStateError(error)
+          ? `The state file cannot be written (${error.message}), so nothing was changed.`
+          : error.message,
+      )
+    )
+    .finally(() => clearInterval(heartbeat));
+}
+
+/** Returns some sentences on what it did, or throws the reason why it did nothing. */
+export async function restore(setup: ActorSetup, copy: Copy, options: RestoreOptions): Promise<string> {
+  const { id } = copy;
+  if (copy.status === "restored") {
+    throw new Error(`${id} was restored already. \`restore ${id} --sql\` prints its rows.`);
+  }
+  const actor = ownerOf(setup, copy, options);
+  const notes = new Set<string>();
+  let doubted: string[] = [];
+  const check = ({ doubts, warnings }: Changed): void => {
+    doubted = options.accept ? [] : doubts.filter(({ isGrave }) => isGrave).map(({ text }) => text);
+    if (doubted.length > 0) throw new Refused(refuse("undo_conflict", doubted.join("\n")));
+    for (const note of [...doubts.map(({ text }) => text), ...warnings]) if (notes.size < 10) notes.add(note);
+  };
+  const reply = await commitRestore(actor, copy, options, { check });
   try {
     actor.conclude({ ...actor.entry, outcome: outcomeOf(reply) });
   } catch (error) {

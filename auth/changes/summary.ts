@@ -147,7 +147,9 @@ function lossesOf({ tables }: Manifest): { clauses: string[]; onlyLose: Set<stri
   };
 }
 
-export function summarizeRehearsed(proposal: Proposal, plan: Plan, manifest: Manifest, doubted: boolean): string {
+export type Summarized = Pick<Plan, "effect" | "copyDays" | "computes" | "batches" | "declinedRows">;
+
+export function summarizeRehearsed(proposal: Proposal, plan: Summarized, manifest: Manifest, doubted: boolean): string {
   const { effect, copyDays, computes, batches, declinedRows } = plan;
   const statement = describedIn(proposal);
   const target = statement && effectOn(effect, statement.table);

@@ -7,13 +7,15 @@ import { Ceremonies } from "../passkeys/ceremony.ts";
 import { offerOf } from "../store/grants.ts";
 import { isStateError } from "../store/state.ts";
 import ceremony from "./assets/ceremony.js" with { type: "text" };
+import change from "./assets/change.js" with { type: "text" };
+import changeStyle from "./assets/change.css" with { type: "text" };
 import consoleScript from "./assets/console.js" with { type: "text" };
 import pageScript from "./assets/page.js" with { type: "text" };
 import style from "./assets/style.css" with { type: "text" };
 import { limitBody } from "./body_limit.ts";
+import { changeRoutes } from "./change/routes.ts";
 import { notice, page } from "./layout.ts";
 import { ownSiteOnly } from "./origin.ts";
-import { confirmRoutes } from "./pages/confirm.ts";
 import { enrolRoutes } from "./pages/enrol.ts";
 import { grantRoutes } from "./pages/grant.ts";
 import { Problem } from "../problem.ts";
@@ -23,7 +25,14 @@ import type { Web, WebOptions } from "./web.ts";
 const MAX_BODY_BYTES = 65_536;
 const SELF = ["'self'"];
 const NONE = ["'none'"];
-const ASSETS = { "style.css": style, "page.js": pageScript, "ceremony.js": ceremony, "console.js": consoleScript };
+const ASSETS = {
+  "style.css": style,
+  "page.js": pageScript,
+  "ceremony.js": ceremony,
+  "change.js": change,
+  "change.css": changeStyle,
+  "console.js": consoleScript,
+};
 
 /** A client that signs in through a popup waits for a message from it, which an opener policy would cut off. */
 const IN_A_POPUP = /^\/(authorize$|grant\/)/;
@@ -34,15 +43,15 @@ function webOf(options: WebOptions): Web {
 }
 
 /** Whether a page is about a grant that was asked of the service. */
-function isOfService({ store: { grants, confirmations } }: Web, id: string): boolean {
-  const grant = grants.byId(confirmations.byId(id)?.connection ?? id);
+function isOfService({ store: { grants, confirmations, copies } }: Web, id: string): boolean {
+  const grant = grants.byId(confirmations.byId(id)?.connection ?? copies.byId(id)?.connection ?? id);
   return grant !== undefined && offerOf(grant).redirect !== undefined;
 }
 
 /** `more` adds routes that only some processes serve, such as the console. */
 export function createApp(options: WebOptions, more: (web: Web) => Hono[] = () => []): Hono {
   const web = webOf(options);
-  const decisions = (shared: boolean): Hono[] => [grantRoutes({ ...web, shared }), confirmRoutes({ ...web, shared })];
+  const decisions = (shared: boolean): Hono[] => [grantRoutes({ ...web, shared }), changeRoutes({ ...web, shared })];
   // Any process that shares the state file can show the service's requests, and must guard them as the service does.
   const strict = guarded(web, decisions(true));
   const detour = new Hono().use(
@@ -66,7 +75,7 @@ function guarded({ origin, warn }: Web, pages: Hono[], first: Hono = new Hono())
     .use(secureHeaders({
       contentSecurityPolicy: {
         ...{ defaultSrc: NONE, scriptSrc: SELF, styleSrc: SELF, connectSrc: SELF, imgSrc: ["data:"] },
-        ...{ baseUri: NONE, formAction: NONE, frameAncestors: NONE },
+        ...{ baseUri: NONE, formAction: SELF, frameAncestors: NONE },
       },
       xFrameOptions: "DENY",
       crossOriginOpenerPolicy: false,

@@ -12,6 +12,7 @@ export function page(title: string, content: Html, script?: string): string {
         <title>${title} · Demo Database MCP</title>
         <link rel="icon" href="data:,">
         <link rel="stylesheet" href="/style.css">
+        ${script === "change" && html`<link rel="stylesheet" href="/change.css">`}
         ${script && html`<script type="module" src="/${script}.js"></script>`}
       </head>
       <body class="${script}">

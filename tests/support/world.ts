@@ -83,7 +83,7 @@ export class World extends AsyncDisposableStack {
     const supervisor = this.use(new SupervisorClient(PROGRAM, childEnvironment()));
     const { database } = this.use(await openSource(config, source, { supervisor, warn }));
     const store = this.use(new Store(config.stateDir));
-    const pages = this.use(loopbackPages(config, store, warn));
+    const pages = this.use(loopbackPages(config, store, warn, [source, database]));
     const { gate } = this.use(await assemble({ config, source, database, store, pages, warn }));
     const [near, far] = InMemoryTransport.createLinkedPair();
     serveStdio(({ era }) => createServer(gate, era), { transport: far });

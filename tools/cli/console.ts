@@ -7,7 +7,7 @@ import { ownerConsole } from "../../auth/web/console/routes.ts";
 import { Site } from "../../auth/web/site.ts";
 import type { Invocation } from "./invocation.ts";
 import { connectedConfig } from "../server/launch.ts";
-import { controlsFor, policiesIn } from "../server/controls.ts";
+import { controlsFor, openingDatabases, policiesIn } from "../server/controls.ts";
 import { Standby } from "../server/standby.ts";
 import { print, warn } from "./terminal.ts";
 
@@ -18,11 +18,12 @@ export async function run(invocation: Invocation): Promise<void> {
   for (const { name, approvers, approvals } of config.sources) {
     store.tidy(() => withdrawOutdated(store, { source: name, approvers, approvals }));
   }
+  const withDatabase = openingDatabases(config, store, invocation.program);
   const secret = randomId("");
   await using site = new Site(
     (origin) =>
       createApp(
-        { store, origin, shared: false, policyOf: policiesIn(config), warn },
+        { store, origin, shared: false, policyOf: policiesIn(config), withDatabase, warn },
         (web) => [ownerConsole(web, controlsFor(config, store, invocation.program), secret)],
       ),
     { port: config.port, known: new Ports(store), warn },

@@ -38,7 +38,7 @@ export async function run(invocation: Invocation): Promise<void> {
   if (flags.permissions && opened.outage) throw new Error(opened.outage);
   if (flags.permissions) return print(JSON.stringify({ gate: held(probes), ...opened.held }));
 
-  await using site = parts.loopbackPages(config, store, warn);
+  await using site = parts.loopbackPages(config, store, warn, [source, opened.database]);
   const pages = parts.servicePages(config) ?? site;
   if (pages === site && !config.account) site.resume();
   await using service = await parts.assemble({ config, source, database: opened.database, store, pages, warn });

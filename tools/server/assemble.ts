@@ -2,6 +2,7 @@
 import type { Authority, Subject } from "../../auth/authority.ts";
 import { Changes } from "../../auth/changes/changes.ts";
 import { Runner } from "../../auth/changes/runner.ts";
+import type { ActorSetup } from "../../auth/gate/actor.ts";
 import { Gate } from "../../auth/gate/gate.ts";
 import type { Pages } from "../../auth/local/authority.ts";
 import { notifier } from "./notify.ts";
@@ -9,6 +10,7 @@ import { Ports } from "../../auth/store/ports.ts";
 import { STATE_APPLICATION_ID } from "../../auth/store/state.ts";
 import type { Store } from "../../auth/store/store.ts";
 import { Site } from "../../auth/web/site.ts";
+import type { Place, Policy, WebOptions } from "../../auth/web/web.ts";
 import type { Config, Source } from "../../config.ts";
 import type { Access, Database } from "../../db/database.ts";
 import { type Location, openDatabase, type Opened, type OpenOptions, seedDatabase } from "../../db/open.ts";
@@ -59,10 +61,25 @@ export function servicePages({ http: { url } }: Config): Pages | undefined {
   return { rp: new URL(url).hostname, link: (path) => Promise.resolve(new URL(path, url).href) };
 }
 
-/** The pages that a server on stdio serves itself. */
-export function loopbackPages(config: Config, store: Store, warn: Warn): Site {
-  const appAt = async (origin: string) =>
-    (await import("../../auth/web/app.ts")).createApp({ store, origin, shared: false, warn });
+/** For `WebOptions.withDatabase`, in a server. */
+export function servedDatabases(setups: (ActorSetup & { subject: Place })[]): Required<WebOptions>["withDatabase"] {
+  return ({ source, database }, work) => {
+    const setup = setups.find(({ subject }) => subject.source === source && subject.database === database);
+    if (setup) return work(setup);
+    throw new Error("That database is not served here. The owner can undo it from `console`, or with `restore`.");
+  };
+}
+
+/** The pages that a server on stdio serves itself. They can also show the requests of other servers. */
+export function loopbackPages(config: Config, store: Store, warn: Warn, own?: [Source, Database]): Site {
+  const served = (own ? [own] : []).map(([source, database]) => ({
+    ...{ store, database, undo: config.undo, ownerRole: source.ownerRole },
+    subject: { ...source, source: source.name, database: database.name },
+  }));
+  const policyOf = (source: string, database: string): Policy | undefined =>
+    served.find(({ subject }) => subject.source === source && subject.database === database)?.subject;
+  const options = { store, shared: false, policyOf, withDatabase: servedDatabases(served), warn };
+  const appAt = async (origin: string) => (await import("../../auth/web/app.ts")).createApp({ ...options, origin });
   return new Site(appAt, { port: config.port, known: new Ports(store), warn });
 }
 

@@ -6,11 +6,10 @@ import { findCopy, restore } from "../../auth/changes/restore.ts";
 import { SCOPE_NAMES } from "../../auth/scopes.ts";
 import { standingOf } from "../../auth/store/grants.ts";
 import type { Store } from "../../auth/store/store.ts";
-import type { Copy } from "../../auth/store/copies.ts";
 import type { Controls } from "../../auth/web/console/routes.ts";
-import type { Policy } from "../../auth/web/web.ts";
+import type { Place, Policy, WebOptions } from "../../auth/web/web.ts";
 import type { Config, Source } from "../../config.ts";
-import { isPostgresUrl, nameOfUrl, type Opened, SupervisorClient } from "../../db/open.ts";
+import { isPostgresUrl, nameOfUrl, SupervisorClient } from "../../db/open.ts";
 import { childEnvironment, type Program } from "../../db/runtime/program.ts";
 import { openSource } from "./assemble.ts";
 
@@ -31,7 +30,7 @@ export function policiesIn({ sources }: Config): (source: string) => Policy | un
 }
 
 /** A copy names its SQLite file. For PostgreSQL the way in is the login of a source for the same database. */
-function sourceOf(config: Config, copy: Copy): Source {
+function sourceOf(config: Config, copy: Place): Source {
   const file = { name: "", database: copy.database, isDemo: false, hide: [], scopes: SCOPE_NAMES, approvals: 1 };
   const source = !isPostgresUrl(copy.database)
     ? file
@@ -46,9 +45,14 @@ function sourceOf(config: Config, copy: Copy): Source {
   return source;
 }
 
-function openFor(config: Config, copy: Copy, supervisor: SupervisorClient): Promise<Opened> {
-  const limits = { ...config.limits, query_seconds: RESTORE_SECONDS };
-  return openSource({ ...config, limits }, sourceOf(config, copy), { supervisor });
+/** For `WebOptions.withDatabase`, in a process that has no database open. */
+export function openingDatabases(config: Config, store: Store, program: Program): Required<WebOptions>["withDatabase"] {
+  return async (place, work) => {
+    const [source, limits] = [sourceOf(config, place), { ...config.limits, query_seconds: RESTORE_SECONDS }];
+    await using supervisor = new SupervisorClient(program, childEnvironment());
+    await using opened = await openSource({ ...config, limits }, source, { supervisor });
+    return await work({ store, database: opened.database, undo: config.undo, ownerRole: source.ownerRole });
+  };
 }
 
 export function controlsFor(config: Config, store: Store, program?: Program): Controls {
@@ -67,17 +71,14 @@ export function controlsFor(config: Config, store: Store, program?: Program): Co
     },
     async restore(id, options) {
       const copy = findCopy(store, id);
-      await using supervisor = new SupervisorClient(program!, childEnvironment());
-      await using opened = await openFor(config, copy, supervisor);
-      const { ownerRole } = sourceOf(config, copy);
-      return await restore({ store, database: opened.database, undo: config.undo, ownerRole }, copy, options);
+      return await openingDatabases(config, store, program!)(copy, (setup) => restore(setup, copy, options));
     },
   };
 }
 
 /** For the service's console, where each person has a say over those sources only for which they are an approver. */
 export function approversControls(config: Config, store: Store, setups: GateSetup[]): Controls {
-  const setupFor = ({ source, database }: Pick<Copy, "source" | "database">, by: string): GateSetup => {
+  const setupFor = ({ source, database }: Place, by: string): GateSetup => {
     const setup = setups.find(({ subject }) => subject.source === source && subject.database === database);
     if (!setup) throw new Error("That belongs to a database that is not served here. The owner has a command for it.");
     const { approvers } = setup.subject;

@@ -14,6 +14,7 @@ import { createApp } from "../../auth/web/app.ts";
 import { sharedConsole } from "../../auth/web/console/routes.ts";
 import type { Config } from "../../config.ts";
 import { McpEndpoints } from "../mcp/http.ts";
+import { servedDatabases } from "./assemble.ts";
 import { approversControls, policiesIn, serviceFor } from "./controls.ts";
 import type { Log } from "./log.ts";
 import { Monitor, MONITORING, routeOf } from "./monitor.ts";
@@ -49,7 +50,8 @@ export class HttpService {
       if (authority !== "hosted" || !config.account) return;
       await revokeConnection(serviceFor(config), id).catch((error) => warn(error.message));
     });
-    const pages = createApp({ store, origin, shared: true, policyOf: policiesIn(config), warn }, (web) => [
+    const [policyOf, withDatabase] = [policiesIn(config), servedDatabases(setups)];
+    const pages = createApp({ store, origin, shared: true, policyOf, withDatabase, warn }, (web) => [
       authorizeRoutes(store, resources, clients),
       ticketRoutes(store, resources, web.sessions),
       sharedConsole(web, approversControls(config, store, setups)),

@@ -1,5 +1,5 @@
-// Runs in the browser, on the pages where a person enrols or decides.
-import { createPasskey, explain, main, request, session, showLocalTimes, sign, signIn } from "/page.js";
+// Runs in the browser, on the pages where a person enrols or grants access.
+import { createPasskey, handleActions, main, request, showLocalTimes, sign, signIn } from "/page.js";
 
 const POLL_MS = 1000;
 const ANSWERED = `<section class="notice plain" role="status">
@@ -7,12 +7,6 @@ const ANSWERED = `<section class="notice plain" role="status">
 
 const here = location.pathname;
 const post = async (step, body) => (await request(`${here}/${step}`, body)).text();
-
-/** The same page, as the person who is signed in may see it. */
-async function reload() {
-  const page = await (await request(here + location.search)).text();
-  return new DOMParser().parseFromString(page, "text/html").querySelector("main").innerHTML;
-}
 
 /** Only the tab in which an OAuth client made its request has one. Whoever copies the address must not get it too. */
 function takeTicket() {
@@ -48,14 +42,11 @@ async function waitForAnswer() {
 const signedIn = (step) =>
   post(step, {}).catch((error) => error.status === 401 ? signIn().then(() => post(step, {})) : Promise.reject(error));
 
-/** Each resolves to what the page shows next, if that changes. */
 const actions = {
   create: async (form) => post("create", await createPasskey(JSON.parse(await post("creation", form)))),
   approve: async (form) => (await sign(here, form)).text(),
   paste: (form) => answerClient("paste", form),
   decline: () => ticket ? answerClient("decline") : signedIn("decline"),
-  withdraw: () => signedIn("withdraw"),
-  signIn: () => signIn().then(reload),
 };
 
 function show(markup) {
@@ -64,25 +55,6 @@ function show(markup) {
   main.focus();
 }
 
-// Enter in a field clicks the form's first button.
-main.addEventListener("submit", (event) => event.preventDefault());
-main.addEventListener("click", async ({ target }) => {
-  const action = actions[target.dataset.action];
-  if (!action) return;
-  const problem = target.form.querySelector("[role=alert]");
-  const form = new FormData(target.form);
-  problem.textContent = "";
-  target.disabled = true;
-  try {
-    const markup = await action({ ...Object.fromEntries(form), scopes: form.getAll("scopes") });
-    if (markup) show(markup);
-  } catch (error) {
-    problem.textContent = explain(error);
-    target.disabled = false;
-    target.focus();
-  }
-});
-
+handleActions(actions, show);
 showLocalTimes(main);
 if (here.startsWith("/grant/")) waitForAnswer();
-if (session.get() && main.querySelector("[data-sign-in]")) reload().then(show, () => {});

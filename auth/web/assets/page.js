@@ -93,3 +93,26 @@ export function explain(error) {
     ? "The passkey was cancelled, failed or is not one enrolled here. Nothing was approved. You can try again."
     : error.message;
 }
+
+/** A button's `data-action` names one of `actions`, which resolves to what the page shows next, if that changes. */
+export function handleActions(actions, show) {
+  // Enter in a field clicks the form's first button. Only a search is sent by the browser itself.
+  main.addEventListener("submit", (event) => event.target.role === "search" || event.preventDefault());
+  main.addEventListener("click", async ({ target, detail }) => {
+    const action = actions[target.dataset.action];
+    // The second half of a double click must not press the button that the first half brought up.
+    if (!action || detail > 1) return;
+    const problem = target.form.querySelector("[role=alert]");
+    const form = new FormData(target.form);
+    problem.textContent = "";
+    target.disabled = true;
+    try {
+      const markup = await action({ ...Object.fromEntries(form), scopes: form.getAll("scopes") });
+      if (markup) show(markup);
+    } catch (error) {
+      problem.textContent = explain(error);
+    }
+    target.disabled = false;
+    if (problem.textContent) target.focus();
+  });
+}

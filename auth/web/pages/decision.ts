@@ -8,14 +8,17 @@ import { bodyOf } from "../sign_in.ts";
 
 /** A question for the human, as it stands now. One that is settled can only be looked at. */
 export interface Decision {
-  view: Html;
-  /** It has all the approvals that it needs. So has one that can be withdrawn. */
+  view(): Html;
+  /** It has all the approvals that it needs. */
   approved?: boolean;
   propose?(form: unknown): Proposal;
-  decline?(form?: unknown): void;
+  decline?(form?: unknown): unknown;
   /** Takes back an approval that has not been used. */
   withdraw?(): void;
+  stop?(): unknown;
 }
+
+type Step = "decline" | "withdraw" | "stop";
 
 export const BUTTONS = html`
   <p role="alert"></p>
@@ -26,12 +29,13 @@ export const BUTTONS = html`
   <p class="quiet">Approving asks for your passkey, which an agent cannot give.</p>
 `;
 
-export const UNKNOWN_LINK = "This link is unknown, or expired long ago. Ask the agent to repeat its call.";
+const UNKNOWN_LINK = "This link is unknown, or expired long ago. Ask the agent to repeat its call.";
 
 /** `find` says what this visitor may see and do. Whoever that is, only a passkey approves. */
 export function decisionRoutes(
   path: string,
   title: string,
+  script: string,
   web: Web,
   find: (id: string, c: Context) => Decision | undefined,
 ): Hono {
@@ -40,7 +44,7 @@ export function decisionRoutes(
     if (decision) return decision;
     throw new Problem(404, UNKNOWN_LINK);
   };
-  const step = <Name extends "propose" | "decline" | "withdraw">(
+  const step = <Name extends "propose" | Step>(
     c: Context,
     name: Name,
   ): NonNullable<Decision[Name]> => {
@@ -49,7 +53,7 @@ export function decisionRoutes(
     throw new Problem(409, "This request has expired or was already decided. Reload the page.");
   };
   return new Hono().basePath(`/${path}/:id`)
-    .get("/", (c) => c.html(page(title, found(c).view, "ceremony")))
+    .get("/", (c) => c.html(page(title, found(c).view(), script)))
     .post("/options", async (c) => {
       const form = await bodyOf(c);
       return c.json(web.ceremonies.begin(c.req.param("id"), step(c, "propose")(form)));
@@ -57,14 +61,14 @@ export function decisionRoutes(
     .post("/approve", async (c) => {
       const isOpen = (): boolean => found(c).propose !== undefined;
       const enacted = await web.ceremonies.finish(c.req.param("id"), await bodyOf(c), isOpen);
-      const { view, approved, withdraw } = found(c);
+      const { view, approved } = found(c);
       // Of two people who approve together, the second is shown what the first has done.
-      if (enacted || approved || withdraw) return c.html(view.markup);
+      if (enacted || approved) return c.html(view().markup);
       throw TOO_LATE;
     })
-    .post("/:step{decline|withdraw}", async (c) => {
+    .post("/:step{decline|withdraw|stop}", async (c) => {
       const form = await bodyOf(c);
-      step(c, c.req.param("step") as "decline" | "withdraw")(form);
-      return c.html(found(c).view.markup);
+      await step(c, c.req.param("step") as Step)(form);
+      return c.html(found(c).view().markup);
     });
 }

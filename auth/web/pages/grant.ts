@@ -182,15 +182,15 @@ function propose({ grants, audit, passkeys }: Store, grant: Grant, offer: Offer,
 
 export function grantRoutes(web: Web): Hono {
   const { store, ceremonies, sessions, shared } = web;
-  return decisionRoutes("grant", "Grant access", web, (id, c) => {
+  return decisionRoutes("grant", "Grant access", "ceremony", web, (id, c) => {
     const grant = store.grants.byId(id);
     if (grant?.authority !== "local") return undefined;
     const standing = standingOf(grant);
-    if (standing !== "pending") return { view: outcome(grant), approved: standing === "granted" };
+    if (standing !== "pending") return { view: () => outcome(grant), approved: standing === "granted" };
     const stored = offerOf(grant);
-    const offer = { ...stored, approvers: (web.policyOf?.(grant.source) ?? stored).approvers };
+    const offer = { ...stored, approvers: (web.policyOf?.(grant.source, grant.database) ?? stored).approvers };
     return {
-      view: form(grant, offer, store.passkeys.list(ceremonies.rp).length > 0, shared),
+      view: () => form(grant, offer, store.passkeys.list(ceremonies.rp).length > 0, shared),
       propose: (body) => propose(store, grant, offer, body),
       decline: () => store.grants.decline(grant, shared ? sessions.require(c, offer.approvers) : undefined),
     };

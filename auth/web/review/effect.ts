@@ -90,7 +90,12 @@ function showColumn({ before, after, changes, fill, hidden, implicit }: ColumnLa
   return notes.length > 0 && html`<li>${link(changes && address, code(after ?? before!))} <span>${notes}</span></li>`;
 }
 
-function showTable(name: string, counts: Partial<Record<Kind, number>>, columns: Content[], of?: [string, number]): Html {
+function showTable(
+  name: string,
+  counts: Partial<Record<Kind, number>>,
+  columns: Content[],
+  of?: [string, number],
+): Html {
   const kinds = SHOWN_KINDS.filter((kind) => counts[kind])
     .map((kind) => link(of && tablePath(...of, { kind }), showCount(kind, counts[kind]!)));
   return html`

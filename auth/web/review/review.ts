@@ -9,24 +9,35 @@ import { showSample } from "./row_pages.ts";
 import { showSchemaChange, showStatements } from "./sql.ts";
 import { verbatim } from "./text.ts";
 
+const HEADINGS = {
+  future: "What will happen, cascades and triggers included",
+  past: "What happened",
+  never: "What it would have done",
+};
+
 export interface Review {
+  /** Whether it is still to come or under way, has run, or ended without running. */
+  tense: keyof typeof HEADINGS;
   effect: Effect;
-  /** Present while the change is still to come, or under way. */
   plan?: Pick<Plan, "copyDays" | "batches" | "declinedRows">;
   preview?: Preview;
   /** Absent if the visitor may see no stored value, or none is kept. */
   rows?: Reviewed;
-  facts: Html;
 }
 
 function showFindings(tone: "loss" | "caution", heading: string, findings: Content[]): Content {
   const items = findings.filter(Boolean).map((finding) => html`<li>${finding}</li>`);
-  return items.length > 0 && html`<section class="findings ${tone}"><h2>${heading}</h2><ul>${items}</ul></section>`;
+  return items.length > 0 && html`
+    <section class="findings ${tone}">
+      <h2>${heading}</h2>
+      <ul>${items}</ul>
+    </section>
+  `;
 }
 
-function showRisks({ effect, plan, preview, rows }: Review): Content {
+function showRisks({ tense, effect, plan, preview, rows }: Review): Content {
   const { warnings = [], doubts = [], irreversible } = preview ?? {};
-  if (!plan) return showFindings("caution", "Warnings that it came with", warnings);
+  if (tense !== "future" || !plan) return showFindings("caution", "Warnings that it came with", warnings);
   const { copyDays, batches, declinedRows } = plan;
   return [
     showFindings("loss", "What is lost", [
@@ -36,7 +47,8 @@ function showRisks({ effect, plan, preview, rows }: Review): Content {
     showFindings("caution", "Look closely", [
       ...rows ? doubts.map(({ text }) => `${text} Approve only if it is the same one.`) : [],
       ...warnings,
-      !!declinedRows && `${counted(declinedRows, "of its rows was", "of its rows were")} declined in an earlier request.`,
+      !!declinedRows &&
+      `${counted(declinedRows, "of its rows was", "of its rows were")} declined in an earlier request.`,
       !!batches &&
       html`<b>It is not atomic.</b> It runs in ${counted(batches, "batch", "batches")}, and if it stops halfway, the
         finished ones stay. A row that differs from what you see here is left out.`,
@@ -45,9 +57,10 @@ function showRisks({ effect, plan, preview, rows }: Review): Content {
   ];
 }
 
-/** Each part has an id, by which the page's script replaces only those that have changed. */
-export function showReview(review: Review): Html {
-  const { effect, plan, preview, rows, facts } = review;
+const NOTHING: Review = { tense: "never", effect: { tables: [] } };
+
+export function showReview(review: Review = NOTHING): Html {
+  const { tense, effect, preview, rows } = review;
   const proposal = preview && "statements" in preview.proposal ? preview.proposal : undefined;
   const [totals, schema] = [showTotals(effect, rows), rows?.manifest.schema ?? []];
   const part = (heading: string, content: Content): Content => content && [html`<h2>${heading}</h2>`, content];
@@ -55,11 +68,10 @@ export function showReview(review: Review): Html {
   return html`
     <div id="overview">
       ${showRisks(review)}
-      ${part(plan ? "What will happen, cascades and triggers included" : "What happened", totals)}
+      ${part(HEADINGS[tense], totals)}
       ${part("The agent's reason, which nobody has checked", quote(proposal?.reason))}
       ${part("It undoes this change", quote(preview?.undoes))}
     </div>
-    <aside id="facts">${facts}</aside>
     <div id="sql">
       ${part("Schema", schema.length > 0 && schema.map(showSchemaChange))}
       ${part("SQL", proposal && showStatements(proposal.statements))}

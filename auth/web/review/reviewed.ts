@@ -1,6 +1,6 @@
 /** Reads the rows of a change for its pages, taking apart only the stored parts that hold what is wanted. */
 import { setImmediate as letOthersRun } from "node:timers/promises";
-import { type Manifest, type PartKind, readManifest, readRows, type RowChange } from "../../../db/database.ts";
+import { type Manifest, nameOf, type PartKind, readManifest, readRows, type RowChange } from "../../../db/database.ts";
 import type { Copies, Copy, StoredPart } from "../../store/copies.ts";
 
 /** A table's rows are numbered through its kinds in this order. */
@@ -19,12 +19,21 @@ export class Reviewed {
   /** These are the rows as they were committed, and no longer a rehearsal's. */
   readonly done: boolean;
 
-  /** `path` is where its review is. */
-  constructor(private readonly copies: Copies, private readonly copy: Copy, readonly path: string) {
+  readonly id: string;
+  readonly expiresAt: number;
+
+  /** `path` is where its review is. `hide` is today's setting, of which the owner's own undo has recorded nothing. */
+  constructor(private readonly copies: Copies, copy: Copy, readonly path: string, hide: string[] = []) {
     const manifest = readManifest(copy.manifest);
     // Only the SQLite engine can read a copy of format 1.
     this.manifest = manifest.version === 1 ? { ...manifest, tables: [], schema: [] } : manifest;
-    this.done = copy.status !== "proposed";
+    [this.id, this.expiresAt, this.done] = [copy.id, copy.expiresAt, copy.status !== "proposed"];
+    const hidden = new Set(hide.map((name) => name.toLowerCase().replace(/^public\.(?=.*\.)/, "")));
+    for (const table of this.manifest.tables) {
+      for (const column of table.columns) {
+        column.hidden ||= hidden.has(`${nameOf(table)}.${nameOf(column)}`.toLowerCase());
+      }
+    }
   }
 
   /** Those that have rows to show, each with its position. */
@@ -34,7 +43,7 @@ export class Reviewed {
 
   /** In order, without the numbers that no row has. */
   pick(at: number, kind: Kind, numbers: number[]): Row[] {
-    return this.copies.partsOf(this.copy.id, at, kind).flatMap((part) => {
+    return this.copies.partsOf(this.id, at, kind).flatMap((part) => {
       const wanted = new Set(numbers.filter((number) => number >= part.start && number < part.start + part.count));
       return wanted.size === 0 ? [] : rowsIn(part, part.read(), at, kind).filter(({ number }) => wanted.has(number));
     });
@@ -52,7 +61,7 @@ export class Reviewed {
 
   /** The rows of each part that `mayHold` one of interest. Calls go on in between. */
   async *scan(at: number, kind: Kind, mayHold: (text: string) => boolean, from: number = 0): AsyncGenerator<Row[]> {
-    for (const part of this.copies.partsOf(this.copy.id, at, kind)) {
+    for (const part of this.copies.partsOf(this.id, at, kind)) {
       if (part.start + part.count <= from) continue;
       const text = part.read();
       if (mayHold(text)) yield rowsIn(part, text, at, kind);

@@ -23,7 +23,11 @@ function sampleOf(reviewed: Reviewed, at: number, table: Table): Row[] {
   return KINDS.flatMap((kind) => {
     const count = countOf(table, kind);
     const first = Array.from({ length: count > ROWS_ON_THE_REVIEW ? ROWS_OF_MANY : count }, (_, i) => i);
-    return reviewed.pick(at, kind, kind === "updated" ? [...first, ...examples.slice(0, EXAMPLES_ON_THE_REVIEW)] : first);
+    return reviewed.pick(
+      at,
+      kind,
+      kind === "updated" ? [...first, ...examples.slice(0, EXAMPLES_ON_THE_REVIEW)] : first,
+    );
   });
 }
 
@@ -41,7 +45,9 @@ export function showSample(reviewed: Reviewed): Content {
   const deadline = inTime(ROWS_MS);
   const tables = reviewed.tables.map(([at, table], i) => {
     const all = (count: number, kind?: Kind): Html =>
-      html`<a href="${tablePath(reviewed.path, at, { kind })}">See all ${counted(count, "row")} of ${nameOf(table)}</a>`;
+      html`<a href="${tablePath(reviewed.path, at, { kind })}">See all ${counted(count, "row")} of ${
+        nameOf(table)
+      }</a>`;
     if (i >= TABLES_ON_THE_REVIEW) return html`<p>${all(totalOf(table))}</p>`;
     const caption = (kind: Kind, shown: number, count: number = countOf(table, kind)): Content => [
       showCount(kind, count),
@@ -75,7 +81,9 @@ export async function showTablePage(
     ? await changedIn(reviewed, at, filter, offset, ROWS_IN_A_PAGE)
     : reviewed.slice(at, kind ? [kind] : KINDS, offset, ROWS_IN_A_PAGE);
   const which = filter &&
-    html` in which <code>${nameOf(table.columns[filter.column]!)}</code> ${filter.emptied ? "is emptied" : "changes"}`;
+    html`
+      in which <code>${nameOf(table.columns[filter.column]!)}</code> ${filter.emptied ? "is emptied" : "changes"}
+    `;
   const range = pages > 1 && `${offset + 1} to ${offset + rows.length} of `;
   return showPage(reviewed, [range, counted(count, "row"), which], [
     showRows(reviewed, rows, showCount, inTime(ROWS_MS)),

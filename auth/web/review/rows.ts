@@ -89,21 +89,37 @@ function showGrid(reviewed: Reviewed, rows: Row[], deadline: number): Html {
       const isLong = sidesOf(table, row, i).some((side) => side && side.length > CELL_WIDTH);
       return html`<td class="${role} ${isLong && "long"}" data-label="${name(i)}">${field(i)}</td>`;
     };
-    const rest = folded.map((i) => html`<div><dt>${name(i)}</dt><dd>${field(i)}</dd></div>`);
+    const rest = folded.map((i) =>
+      html`
+        <div>
+          <dt>${name(i)}</dt>
+          <dd>${field(i)}</dd>
+        </div>
+      `
+    );
     const label = counted(folded.length, kind === "updated" ? "more unchanged column" : "more column");
     return html`
       <tr>
         <td class="sign"><a href="${rowPath(reviewed.path, row)}" title="Open this row"
           aria-label="Open this ${KIND_NAMES[kind]} row">${SIGNS[kind]}</a></td>
         ${shown.map(cell)}
-        ${rest.length > 0 && html`<td class="rest"><details><summary>${label}</summary><dl>${rest}</dl></details></td>`}
+        ${rest.length > 0 && html`
+          <td class="rest">
+            <details>
+              <summary>${label}</summary>
+              <dl>${rest}</dl>
+            </details>
+          </td>
+        `}
       </tr>
     `;
   };
   return html`
     <div class="scroll" tabindex="0">
       <table class="rows ${kind} ${fits && "fits"}">
-        <thead><tr><th></th>${shown.map((i) => html`<th scope="col">${name(i)}</th>`)}</tr></thead>
+        <thead>
+          <tr><th></th>${shown.map((i) => html`<th scope="col">${name(i)}</th>`)}</tr>
+        </thead>
         <tbody>${rows.map(showRow)}</tbody>
       </table>
     </div>

@@ -57,7 +57,8 @@ function folded(text: string, whole: Content): Html {
 /** Pieces of SQL and, at the odd positions, values. In a value a line break is not only layout. */
 function piecesOf(statement: Statement): string[] {
   if (statement.kind === "sql") return [statement.sql];
-  const name = (text: string): string => /^[\p{L}_][\p{L}\p{N}_.]*$/u.test(text) ? text : `"${text.replaceAll('"', '""')}"`;
+  const name = (text: string): string =>
+    /^[\p{L}_][\p{L}\p{N}_.]*$/u.test(text) ? text : `"${text.replaceAll('"', '""')}"`;
   const table = name(statement.table);
   if (statement.kind === "drop") return [`DROP TABLE ${table}`];
   if (statement.kind === "delete") return [`DELETE FROM ${table} WHERE ${statement.where}`];
@@ -75,7 +76,11 @@ function showStatement(statement: Statement): Html {
     html`<dd>${folded(text, verbatim(text))}</dd>`,
   ]);
   const sql = folded(pieces.join(""), pieces.map((piece, i) => verbatim(piece, i % 2 === 0)));
-  return html`<li><div>${sql}${params.length > 0 && html`<dl>${params}</dl>`}</div></li>`;
+  return html`
+    <li>
+      <div>${sql}${params.length > 0 && html`<dl>${params}</dl>`}</div>
+    </li>
+  `;
 }
 
 export function showStatements(statements: Statement[]): Html {

@@ -60,7 +60,6 @@ function groupsOf(edits: Edit[]): Edit[][] {
   return groups;
 }
 
-
 function showTexts(texts: Sides, { link, deadline }: Room): Content {
   const { before, after } = texts;
   const { edits, isRough } = findEdits(before, after, deadline);

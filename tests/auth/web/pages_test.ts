@@ -55,7 +55,7 @@ browserTest("the confirmation page shows the change, and says what became of it"
   await human.approve(update);
   assert.equal((await update.retry()).value.updated, 1);
   await page.reload();
-  await human.sees("Approved and used");
+  await human.sees("The change was committed");
 
   const drop = await agent.ask("drop_table", { table: "u" });
   await page.goto(drop.link);
