@@ -40,8 +40,8 @@ export function showScreen({ path, status, summary, facts, review, foot, offline
         <div id="actions">${actions}</div>
         <p role="alert"></p>
       </form>
-      <aside id="facts">${facts}</aside>
       ${version !== shown && showReview(review)}
+      <aside id="facts">${facts}</aside>
       <div id="foot">${foot}</div>
     </article>
   `;
