@@ -22,7 +22,7 @@ export interface Status {
 export const button = (action: string, label: string, style: string = ""): Html =>
   html`<button type="button" class="${style}" data-action="${action}">${label}</button>`;
 
-const named = (people: (string | null | undefined)[]): Html => html`<b>${people.join(" and ")}</b>`;
+const named = (people: (string | null | undefined)[]): Html => html`<b>${people.join(", ")}</b>`;
 
 export function showProgress(progress: Progress | undefined): Html {
   if (!progress?.total) return html`<progress aria-label="Progress"></progress>`;
@@ -128,6 +128,7 @@ function ran({ store }: Web, visit: Visit): Status {
   const { state, request, copy, isTrusted } = visit;
   const undo = copy && store.copies.undoOf(copy.id);
   const [what, when] = [copy?.undoes ? "undo" : "change", request?.endedAt ?? copy?.createdAt];
+  const by = visit.people.length > 0 && html` Confirmed by ${named(visit.people)}.`;
   const committed = [
     `The ${what} was committed`,
     when && html`

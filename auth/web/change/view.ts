@@ -80,7 +80,7 @@ function showFacts(visit: Visit): Html {
     fact("Database", showPlace(visit)),
     fact("Asked", request?.createdAt ? instant(request.createdAt) : undefined),
     fact("Approvals", count),
-    fact("Approved by", people.join(", ")),
+    fact("Approved by", !hasRun(visit) && !isAhead && people.join(", ")),
     fact("Undo", isAhead && copyDays ? `A copy will be kept on this machine for ${copyDays} days.` : undefined),
     fact("Undo id", hasRun(visit) && copy && html`<code>${copy.id}</code>`),
     fact("It undoes", copy?.undoes && html`<a href="${changePath(copy.undoes)}"><code>${copy.undoes}</code></a>`),

@@ -9,7 +9,7 @@ const SHORT = 800;
 /** Edits with no more than this between them read better as one. */
 const GAP = 2;
 
-const CHARACTER = /\p{RI}{2}|[^](?:[\p{M}\p{EMod}\u{e0020}-\u{e007f}]|\u200d\p{ExtPict}){0,30}/u;
+const CHARACTER = /\p{RI}{2}|[^](?:[\p{M}\p{Emoji_Modifier}\u{e0020}-\u{e007f}]|\u200d\p{Emoji}){0,30}/u;
 const WORD = /[\p{L}\p{N}\p{M}_\u200c\u200d]/u.source;
 /** A run too long for a word, such as a hash or Chinese, is compared character by character. */
 const TOKEN = new RegExp(`(?<!${WORD})${WORD}{1,24}(?!${WORD})|${CHARACTER.source}`, "gu");
