@@ -128,7 +128,9 @@ function ran({ store }: Web, visit: Visit): Status {
   const { state, request, copy, isTrusted } = visit;
   const undo = copy && store.copies.undoOf(copy.id);
   const [what, when] = [copy?.undoes ? "undo" : "change", request?.endedAt ?? copy?.createdAt];
-  const by = visit.people.length > 0 && html` Confirmed by ${named(visit.people)}.`;
+  const by = visit.people.length > 0 && html`
+    Confirmed by ${named(visit.people)}.
+  `;
   const committed = [
     `The ${what} was committed`,
     when && html`
