@@ -128,25 +128,11 @@ function ran({ store }: Web, visit: Visit): Status {
   const { state, request, copy, isTrusted } = visit;
   const undo = copy && store.copies.undoOf(copy.id);
   const [what, when] = [copy?.undoes ? "undo" : "change", request?.endedAt ?? copy?.createdAt];
-  const by = visit.people.length > 0 && html`
-    Confirmed by ${named(visit.people)}.
-  `;
-  const committed = [
-    `The ${what} was committed`,
-    when && html`
-      ${moment(when)}
-    `,
-    ".",
-  ];
+  const by = visit.people.length > 0 && html`Confirmed by ${named(visit.people)}.`;
+  const committed = [`The ${what} was committed`, when && [" ", moment(when)], ". ", by];
   const seeUndo = undo && html`<a href="${changePath(undo.id)}">See what the undo did</a>`;
   if (state === "undone") {
-    const how = undo
-      ? html`
-        ${moment(undo.createdAt)}${isTrusted && html`
-          by ${named([undo.agent])}
-        `}
-      `
-      : " since";
+    const how = undo ? [" ", moment(undo.createdAt), isTrusted && [" by ", named([undo.agent])]] : " since";
     const again = undo?.status === "restored" && " That undo was then undone in its turn.";
     return {
       tone: "plain",
