@@ -128,3 +128,13 @@ contract("an approval does not pass to a table that has since got a trigger", as
   await world.exec(silent);
   assert.equal((await world.unchanged(asked.retry)).code, "confirmation_required");
 });
+
+contract(
+  "when the clock moves a row into the predicate, the reply says to use a fixed time",
+  { sql: POSTS },
+  async (world) => {
+    const args = batch("DELETE FROM post WHERE due < current_date");
+    const meanwhile = "INSERT INTO post (id, due) VALUES (3, '2002-01-01')";
+    await askedAgain(world, await world.agent(), args, meanwhile, /post 3 \(id\).*clock.*fixed time/);
+  },
+);

@@ -216,3 +216,53 @@ contract("what triggers do to a row that comes back is put right, or the first p
     }
   }
 });
+
+const PEOPLE = `
+  CREATE TABLE p (id integer PRIMARY KEY, role text DEFAULT 'user', name text, active integer DEFAULT 1, credit integer DEFAULT 0);
+  CREATE TABLE c (id integer PRIMARY KEY, p integer REFERENCES p (id));
+  INSERT INTO p (id, name) VALUES (1, 'Cy'); INSERT INTO c VALUES (1, 1);`;
+
+contract("shared defaults and a rename do not hide that a parent is another row", { sql: PEOPLE }, async (world) => {
+  const args = batch("DELETE FROM c", "ALTER TABLE p RENAME TO people", "ALTER TABLE people RENAME id TO pid");
+  const { undo_id } = await world.confirmed(await world.agent(WITH_SCHEMA), "apply_changes", args);
+  await world.exec("DELETE FROM people; INSERT INTO people (pid, name) VALUES (1, 'Di')");
+  const { err } = await world.unchanged(() => world.command("restore", undo_id));
+  assert.match(err, /people 1 .*was 'Cy' and is 'Di'[^]*--accept/);
+  assert.ok(!JSON.stringify(world.records()).includes("'Cy'"));
+});
+
+contract(
+  "an updated row is in doubt when another with the same new value has its key",
+  { sql: PEOPLE },
+  async (world) => {
+    const { undo_id } = await world.confirmed(await world.agent(), "apply_changes", batch("UPDATE p SET credit = 5"));
+    await world.exec("DELETE FROM c; DELETE FROM p; INSERT INTO p VALUES (1, 'admin', 'Di', 1, 5)");
+    const { err } = await world.unchanged(() => world.command("restore", undo_id));
+    assert.match(err, /p 1 .*was 'Cy' and is 'Di'[^]*--accept/);
+  },
+);
+
+contract("an undo takes no later edit with a new row, and no later child with a moved key", async (world) => {
+  const agent = await world.agent();
+  for (
+    const [sql, later, why] of [
+      ["INSERT INTO u VALUES (4, 'Di', NULL)", "UPDATE u SET email = 'd@x.test' WHERE id = 4", /u 4 .*"email"/],
+      ["UPDATE u SET id = 7 WHERE id = 3", "INSERT INTO o VALUES (13, 7, 'his')", /1 later rows of "o"/],
+    ]
+  ) {
+    const { undo_id } = await world.confirmed(agent, "apply_changes", batch(sql));
+    await world.exec(later);
+    await world.unchanged(() => agent.refused("undo_conflict", "undo", { undo_id }, why));
+  }
+});
+
+contract("an old value beside a newer one in a foreign key must still have a parent", {
+  sql: `CREATE TABLE p (a integer, b integer, PRIMARY KEY (a, b)); INSERT INTO p VALUES (1, 1), (2, 1), (2, 2);
+    CREATE TABLE c (id integer PRIMARY KEY, a integer, b integer, FOREIGN KEY (a, b) REFERENCES p);
+    INSERT INTO c VALUES (1, 1, 1)`,
+}, async (world) => {
+  const agent = await world.agent();
+  const { undo_id } = await world.confirmed(agent, "apply_changes", batch("UPDATE c SET a = 2"));
+  await world.exec("UPDATE c SET b = 2");
+  await world.unchanged(() => agent.refused("undo_conflict", "undo", { undo_id }, /foreign key/i));
+});

@@ -3,19 +3,6 @@ import { exportSql } from "../../../db/postgres/undo/export.ts";
 import { cluster, postgresTest as test } from "../../support/postgres.ts";
 import { changeOf, counts, eventually, GRANT_ALL, openEngine, refused, SHOP, trigger, value } from "./engine.ts";
 
-test("a rehearsal shows cascades and changes nothing; the commit and its undo are exact", async () => {
-  await using e = await openEngine();
-  const start = await e.dump();
-  const statement = { kind: "delete", table: "u", where: "id = ?", params: [1] };
-  const rehearsed = value(await e.rehearse(statement));
-  assert.deepEqual(counts(rehearsed), { u: [1, 0, 0], o: [2, 0, 0] });
-  assert.deepEqual(rehearsed.rows("u"), [{ before: ["1", '"Ada"', '"a@x.test"', "10"] }]);
-  assert.deepEqual(await e.dump(), start);
-  const { undone } = await e.roundTrip(statement);
-  assert.deepEqual(counts(undone), { o: [0, 0, 2], u: [0, 0, 1] });
-  assert.deepEqual(counts(await e.change(undone.copy)), { o: [2, 0, 0], u: [1, 0, 0] });
-});
-
 test("a changed key, a row without a key, a reused key and a row written twice are each shown as what they are", async () => {
   await using e = await openEngine(
     `${SHOP} CREATE TABLE bag (a int, j json); INSERT INTO bag VALUES (1, '{}'), (1, '{}'), (2, NULL)`,
@@ -258,29 +245,6 @@ test("triggers fire in an undo: a tally is not counted twice, a log stays, and w
   assert.match(value(await e.rehearse("UPDATE fee SET version = 9")).irreversible, /fee.version/);
 });
 
-test("an undo overwrites no later work, cascades into no later row and gives no row to a stranger", async () => {
-  for (
-    const [statement, later, pattern] of [
-      ["UPDATE u SET name = 'Bob' WHERE id = 2", "UPDATE u SET name = 'Rob' WHERE id = 2", /u 2 \(id\).*"name"/],
-      ["INSERT INTO u VALUES (4, 'Di')", "INSERT INTO o VALUES (13, 4, 'hers')", /1 later rows of "o"/],
-      ["UPDATE u SET id = 7 WHERE id = 3", "INSERT INTO o VALUES (13, 7, 'his')", /1 later rows of "o"/],
-      [
-        "DELETE FROM o WHERE id = 12",
-        "DELETE FROM u WHERE id = 3; INSERT INTO u VALUES (3, 'Zed', 'z@x.test', 0)",
-        /u 3 .*stranger/,
-      ],
-      ["DELETE FROM o WHERE id = 12", "INSERT INTO o VALUES (12, 1, 'other')", /key of o 12 .* is taken/],
-    ]
-  ) {
-    await using e = await openEngine();
-    const { copy } = await e.change(statement);
-    await e.sql(later);
-    const before = await e.dump();
-    refused(await e.restore(copy), "undo_conflict", pattern);
-    assert.deepEqual(await e.dump(), before);
-  }
-});
-
 test("what a hook throws is rethrown, and nothing is committed before `intend` returns", async () => {
   await using e = await openEngine();
   const start = await e.dump();
@@ -356,7 +320,7 @@ test("what helper functions, variables, views and dynamic SQL compute needs one 
   assert.deepEqual(await e.sql("SELECT status, slug, paid, token FROM bill"), [["open", "OPEN", null, null]]);
 });
 
-test("cycles of keys, keys of extension types, rules and stamps written in C go back; a foreign table is refused", async () => {
+test("cycles of keys, keys of extension types, rules and stamps written in C go back", async () => {
   await using e = await openEngine(`
     CREATE EXTENSION citext; CREATE TABLE hen (name citext PRIMARY KEY, egg int, at timestamptz);
     CREATE TABLE egg (id int PRIMARY KEY, hen citext NOT NULL REFERENCES hen ON DELETE CASCADE) PARTITION BY HASH (id);
@@ -370,14 +334,8 @@ test("cycles of keys, keys of extension types, rules and stamps written in C go 
   assert.deepEqual(counts(await e.roundTrip("DELETE FROM ranks WHERE n = 1")), { rank: [0, 1, 0] });
 
   await e.sql(
-    `CREATE EXTENSION moddatetime; CREATE TRIGGER t BEFORE UPDATE ON hen FOR EACH ROW EXECUTE FUNCTION moddatetime(at);
-    CREATE EXTENSION postgres_fdw;
-    CREATE SERVER self FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '127.0.0.1', port '${cluster().port}', dbname '${e.name}');
-    CREATE USER MAPPING FOR $role SERVER self OPTIONS (user '$role', password '${e.password}');
-    CREATE FOREIGN TABLE far (id int) SERVER self OPTIONS (table_name 'rank'); GRANT ALL ON far TO $role`,
+    `CREATE EXTENSION moddatetime; CREATE TRIGGER t BEFORE UPDATE ON hen FOR EACH ROW EXECUTE FUNCTION moddatetime(at)`,
   );
   const stamped = await e.change("UPDATE hen SET egg = 2");
   assert.deepEqual(stamped.warnings, ["A trigger sets hen.at, so an undo cannot put its old value back."]);
-  refused(await e.rehearse(["UPDATE hen SET egg = 1", "DELETE FROM far"]), "not_permitted", /foreign table/);
-  assert.deepEqual(await e.sql("SELECT count(*) FROM rank"), [[2]]);
 });

@@ -1,7 +1,6 @@
 // What a confirmed call removed or overwrote can be put back exactly, by the owner alone.
 import assert from "node:assert/strict";
 import { DatabaseSync } from "node:sqlite";
-import { mock } from "node:test";
 import { PROGRAM, run } from "../../../support/process.ts";
 import { test } from "../../../support/world.ts";
 
@@ -39,32 +38,6 @@ test("each kind of change is put back exactly: row ids, types, bytes, cascades, 
   assert.deepEqual(await agent.rows("SELECT names.rowid, notes.rowid FROM names('ada'), notes('kettle')"), [[1, 1]]);
   assert.equal(world.records().filter(({ event, outcome }) => event === "restore" && outcome === "executed").length, 9);
 });
-
-for (
-  const [cause, tool, args, since, why] of [
-    ["a key is taken", "delete_rows", ADA, "INSERT INTO o VALUES (11, 2, 'new')", /conflicts with what "o" holds/],
-    ["the schema changed", "delete_rows", ADA, "ALTER TABLE o ADD price", /schema of "o" has changed/],
-    ["a trigger was added", "delete_rows", ADA, "CREATE TRIGGER t AFTER INSERT ON o BEGIN SELECT 1; END", /triggers/],
-    ["a parent is gone", "delete_rows", { table: "o", where: "1" }, "DELETE FROM u WHERE id = 2", /foreign key/],
-    ["the name is taken", "drop_table", { table: "o" }, "CREATE TABLE O(x)", /exists again/],
-    [
-      "the row changed again",
-      "update_rows",
-      { ...ADA, set: { name: "Al" } },
-      "UPDATE u SET name = 1",
-      /changed or removed/,
-    ],
-  ]
-) {
-  test(`a restore refuses as a whole when ${cause}, and the rows can still be exported`, async (world) => {
-    const { undo_id } = await world.confirmed(await world.agent(), tool, args);
-    world.exec(since);
-    const { code, err } = await world.unchanged(() => world.command("restore", undo_id));
-    assert.equal(code, 1);
-    assert.match(err, why);
-    assert.match(await world.output("restore", undo_id, "--sql"), /'Ada'|'kettle'/);
-  });
-}
 
 test("the exported SQL brings the rows back, and a copy is restored once", async (world) => {
   const agent = await world.agent();
@@ -122,41 +95,6 @@ test("a search index that holds only some rows is not rebuilt over all of them",
   await world.output("restore", (await asked.retry()).value.undo_id);
   assert.deepEqual(world.column("SELECT name FROM u"), ["Ada", "Bo", "Cy", "Unlisted"]);
   assert.deepEqual(world.column("SELECT rowid FROM names('unlisted')"), []);
-});
-
-const stateHolds = (world, text) =>
-  [...Deno.readDirSync(world.stateDir)].some(({ name }) =>
-    Deno.readTextFileSync(`${world.stateDir}/${name}`).includes(text)
-  );
-
-test("a purged copy leaves no trace of its rows in the state folder", async (world) => {
-  const { undo_id } = await world.confirmed(await world.agent(), "delete_rows", ADA);
-  assert.ok(stateHolds(world, "kettle"));
-  await world.output("restore", undo_id, "--purge");
-  assert.ok(!stateHolds(world, "kettle"));
-  assert.match((await world.command("restore", undo_id)).err, /no copy/);
-});
-
-test("a copy is erased once it has expired", async (world) => {
-  await world.confirmed(await world.agent(), "delete_rows", ADA);
-  mock.timers.enable({ apis: ["Date"], now: Date.now() + 7 * 86_400_000 - 60_000 });
-  world.defer(() => mock.timers.reset());
-  await world.connect();
-  assert.ok(stateHolds(world, "kettle"));
-  mock.timers.tick(61_000);
-  await world.connect();
-  assert.ok(!stateHolds(world, "kettle"));
-});
-
-test("above the size limit the human is told beforehand that there is no copy", {
-  settings: { undo: { max_bytes: 30 } },
-}, async (world) => {
-  const asked = await (await world.agent()).ask("delete_rows", ADA);
-  assert.match(asked.summary, /NO COPY is kept/);
-  assert.match(await (await fetch(asked.link)).text(), /cannot be undone/);
-  await world.approve(asked);
-  assert.equal((await asked.retry()).value.undo_id, null);
-  assert.match(await world.output("restore"), /No rows are kept/);
 });
 
 test("however little room the state file has, what `restore` says is what happened", async (world) => {

@@ -1,66 +1,11 @@
-// An undo never overwrites later work, and never attaches rows to a stranger.
+// What only SQLite brings to an undo: row ids, search indexes and collations.
 import assert from "node:assert/strict";
-import { batch, pageText, roundTrip } from "../../../support/changes.ts";
+import { batch, roundTrip } from "../../../support/changes.ts";
 import { test, WITH_SCHEMA } from "../../../support/world.ts";
 
 const CREDIT = {
   sql: "ALTER TABLE u ADD credit REAL; UPDATE u SET credit = id * 10; UPDATE o SET uid = 3 WHERE id = 12;",
 };
-const MUG = { table: "o", where: "id = 12" };
-
-test("rows are not handed to whoever has taken their parent's id", CREDIT, async (world) => {
-  const agent = await world.agent();
-  const { undo_id } = await world.confirmed(agent, "delete_rows", MUG);
-  world.exec("DELETE FROM u WHERE id = 3; INSERT INTO u(name, credit) VALUES ('Di', 0)");
-  await world.unchanged(async () => {
-    await agent.refused("undo_conflict", "undo", { undo_id }, /u 3 .*stranger/);
-    assert.match((await world.command("restore", undo_id, "--accept")).err, /u 3 .*stranger/);
-  });
-});
-
-test(
-  "a parent that was edited is no conflict, and one that cannot be told is left to the human",
-  CREDIT,
-  async (world) => {
-    const agent = await world.agent();
-    const edited = await world.confirmed(agent, "delete_rows", MUG);
-    world.exec("UPDATE u SET email = 'c@x.test', credit = 1 WHERE id = 3");
-    await world.output("restore", edited.undo_id);
-    const { undo_id } = await world.confirmed(agent, "delete_rows", MUG);
-    world.exec("UPDATE u SET name = 'Di', email = NULL WHERE id = 3");
-    const asked = await agent.ask("undo", { undo_id });
-    assert.match(await pageText(asked.link), /u 3 .*name was 'Cy' and is 'Di'.*Approve only if/);
-    assert.match(
-      (await world.unchanged(() => world.command("restore", undo_id))).err,
-      /was 'Cy' and is 'Di'.*--accept/s,
-    );
-    assert.ok(!JSON.stringify(world.records()).includes("'Cy'"));
-    await world.output("restore", undo_id, "--accept");
-    assert.deepEqual(world.column("SELECT uid FROM o WHERE id = 12"), [3]);
-  },
-);
-
-test("only the cells that were altered go back, by `restore` and by its SQL", CREDIT, async (world) => {
-  const agent = await world.agent();
-  for (
-    const putBack of [
-      (id) => world.output("restore", id),
-      async (id) => world.exec(await world.output("restore", id, "--sql")),
-    ]
-  ) {
-    const { undo_id } = await world.confirmed(agent, "update_rows", {
-      table: "u",
-      set: { name: "Bob" },
-      where: "id = 2",
-    });
-    world.exec(`UPDATE u SET email = '${undo_id}' WHERE id = 2`);
-    await putBack(undo_id);
-    assert.deepEqual(world.column("SELECT name || ' ' || email FROM u WHERE id = 2"), [`Bo ${undo_id}`]);
-  }
-  const { undo_id } = await world.confirmed(agent, "apply_changes", batch("UPDATE u SET credit = credit * 2"));
-  world.exec("UPDATE u SET credit = 1 WHERE id = 2");
-  await world.unchanged(() => agent.refused("undo_conflict", "undo", { undo_id }, /u 2 \(id\).*"credit"/));
-});
 
 test("a row id that no column shows is no conflict", {
   sql: "CREATE TABLE k(code TEXT PRIMARY KEY, v); INSERT INTO k VALUES ('a', 1), ('b', 2), ('c', 3)",
@@ -74,15 +19,6 @@ test("a row id that no column shows is no conflict", {
   world.exec("INSERT INTO k VALUES ('d', 4); UPDATE k SET rowid = 50 WHERE code = 'b'");
   await world.confirmed(agent, "undo", { undo_id });
   assert.deepEqual(world.column("SELECT code || v FROM k ORDER BY 1"), ["a1", "b2", "c3", "d4"]);
-});
-
-test("undoing an insert takes no later child or edit with it", async (world) => {
-  const agent = await world.agent();
-  const { undo_id } = await agent.ok("insert_row", { table: "u", data: { name: "Di" } });
-  world.exec("INSERT INTO o VALUES (13, 4, 'pan')");
-  await world.unchanged(() => agent.refused("undo_conflict", "undo", { undo_id }, /later rows of "o"/));
-  world.exec("DELETE FROM o WHERE id = 13; UPDATE u SET email = 'd@x.test' WHERE id = 4");
-  await world.unchanged(() => agent.refused("undo_conflict", "undo", { undo_id }, /u 4 .*"email"/));
 });
 
 test("a search index that leaves rows out stays right, and a search table keeps its settings", {
@@ -129,38 +65,6 @@ test("later rows are not handed back with a key that the change gave to another 
   const { undo_id } = await world.confirmed(agent, "apply_changes", reuse);
   world.exec("INSERT INTO o(id, uid) VALUES (13, 3)");
   await world.unchanged(() => agent.refused("undo_conflict", "undo", { undo_id }, /stranger/));
-});
-
-test("a parent is known again after the change has renamed it", CREDIT, async (world) => {
-  const agent = await world.agent(WITH_SCHEMA);
-  const args = batch(
-    "DELETE FROM o WHERE id = 12",
-    "ALTER TABLE u RENAME TO people",
-    "ALTER TABLE people RENAME id TO pid",
-  );
-  const { undo_id } = await world.confirmed(agent, "apply_changes", args);
-  world.exec("UPDATE people SET name = 'Di', email = 'd@x.test', credit = 99 WHERE pid = 3");
-  await world.unchanged(() => agent.refused("undo_conflict", "undo", { undo_id }, /people 3 .*stranger/));
-});
-
-test("defaults and flags that a stranger shares do not pass for likeness", {
-  sql: `CREATE TABLE p(id INTEGER PRIMARY KEY, role DEFAULT 'user', name, active DEFAULT 1, credit DEFAULT 0);
-    INSERT INTO p(name) VALUES ('Cy'); CREATE TABLE c(p REFERENCES p); INSERT INTO c VALUES (1)`,
-}, async (world) => {
-  const agent = await world.agent();
-  const { undo_id } = await world.confirmed(agent, "delete_rows", { table: "c", where: "1" });
-  world.exec("DELETE FROM p; INSERT INTO p(name) VALUES ('Di')");
-  assert.match((await world.unchanged(() => world.command("restore", undo_id))).err, /was 'Cy' and is 'Di'/);
-});
-
-test("an old value beside a newer one in a foreign key must still have a parent", {
-  sql: `CREATE TABLE p(a, b, PRIMARY KEY (a, b)); INSERT INTO p VALUES (1, 1), (2, 1), (2, 2);
-    CREATE TABLE c(id INTEGER PRIMARY KEY, a, b, FOREIGN KEY (a, b) REFERENCES p); INSERT INTO c VALUES (1, 1, 1)`,
-}, async (world) => {
-  const agent = await world.agent();
-  const { undo_id } = await world.confirmed(agent, "apply_changes", batch("UPDATE c SET a = 2"));
-  world.exec("UPDATE c SET b = 2");
-  await world.unchanged(() => agent.refused("undo_conflict", "undo", { undo_id }, /points at nothing/));
 });
 
 test("an update to a table of 1,100 columns is undone", {

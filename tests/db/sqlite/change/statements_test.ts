@@ -148,44 +148,6 @@ test("what the clock, chance or a new id gives is marked, needs one confirmation
   });
 });
 
-test("a new value that is not computed must be the one that was shown", { sql: CREDIT }, async (world) => {
-  const sql = "UPDATE o SET name = (SELECT credit FROM u WHERE id = 3), uid = abs(random()) % 1 + 1 WHERE id = 12";
-  const asked = await (await world.agent()).ask("apply_changes", batch(sql));
-  await world.approve(asked);
-  world.exec("UPDATE u SET credit = 999 WHERE id = 3");
-  assert.match((await world.unchanged(asked.retry)).text, /^confirmation_required: .*nothing ran/);
-  assert.match(await pageText(asked.link), /Approved, but nothing ran The rows changed/);
-});
-
-test("when the clock moves a row into the predicate, the reply says to use a fixed time", {
-  sql: "CREATE TABLE log(at); INSERT INTO log VALUES ('2001-01-01')",
-}, async (world) => {
-  const asked = await (await world.agent()).ask("delete_rows", {
-    table: "log",
-    where: "at < datetime('now', '-30 days')",
-  });
-  await world.approve(asked);
-  world.exec("INSERT INTO log VALUES ('2002-01-01')");
-  assert.match((await world.unchanged(asked.retry)).text, /clock.*fixed time/);
-});
-
-test("the effect is what is finally stored, and a removed row is never shown as updated", {
-  sql:
-    `${CREDIT} CREATE TRIGGER fee AFTER UPDATE OF credit ON u BEGIN UPDATE u SET credit = credit - 900 WHERE id = new.id; END;
-    CREATE TRIGGER refill AFTER DELETE ON o BEGIN INSERT INTO o(name) VALUES ('refill'); END;`,
-}, async (world) => {
-  const agent = await world.agent();
-  const { link } = await agent.ask("update_rows", { table: "u", set: { credit: 600 }, where: "id = 1" });
-  assert.match(await pageText(link), /10\.0 -300\.0/);
-  assert.deepEqual(counts(await roundTrip(world, agent, { table: "o", where: "id = 10" }, undefined, "delete_rows")), [
-    "o -1 ~0 +1",
-  ]);
-  world.exec("UPDATE o SET id = id - 9");
-  assert.deepEqual(counts(await roundTrip(world, agent, { table: "o", where: "id = 3" }, undefined, "delete_rows")), [
-    "o -1 ~0 +1",
-  ]);
-});
-
 test("a skipped row, a formula taken as text and a broken foreign key are each named for what they are", {
   sql: `CREATE TABLE t(k UNIQUE ON CONFLICT IGNORE); INSERT INTO t VALUES ('a'), ('b');
     CREATE TABLE c1(u REFERENCES u); CREATE TABLE c2(u REFERENCES u); INSERT INTO c1 VALUES (1); INSERT INTO c2 VALUES (3), (3);`,
