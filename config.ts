@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type { Account } from "./auth/hosted/service.ts";
-import { type Scope, SCOPE_NAMES } from "./auth/scopes.ts";
+import { DEFAULT_SCOPES, type Scope } from "./auth/scopes.ts";
 import { didYouMean } from "./db/nearest.ts";
 import { isPostgresUrl, nameOfUrl, standardUrl } from "./db/postgres/url.ts";
 import { findVariable, whyNoPath } from "./tools/config/database.ts";
@@ -91,6 +91,13 @@ function postgresOf(own: SourceSettings, settings: Settings, prefix: string): Pa
   return { sameAs: old && nameOfUrl(old), ownerRole, statistics };
 }
 
+function whyNoAdmin(scopes: Scope[], isSqlite: boolean, hidesData: boolean): string | undefined {
+  if (isSqlite) return "is for PostgreSQL, and the database is a SQLite file";
+  if (hidesData) return "cannot stand beside hide or only: a function or a grant could reveal what they keep back";
+  const missing = DEFAULT_SCOPES.filter((scope) => !scopes.includes(scope));
+  return missing.length > 0 ? `also needs ${missing.join(", ")}` : undefined;
+}
+
 function sourcesOf(settings: Settings, overrides: Overrides, folder: string, hosted: boolean): Source[] {
   if (settings.sources && (settings.database || overrides.database)) {
     throw new Error("it has `sources`, so it takes no `database`, --db or DEMO_DB_PATH. Choose one with --source");
@@ -104,7 +111,7 @@ function sourcesOf(settings: Settings, overrides: Overrides, folder: string, hos
   const given = settings.sources ?? { "": { ...settings, hide: [], database, ...isOther && { same_as: undefined } } };
   const sources = Object.entries(given).map(([name, own]): Source => {
     const { database = "demo.db", password_file: passwordFile, only = settings.only } = own;
-    const { scopes = settings.scopes ?? SCOPE_NAMES, approvals = settings.approvals ?? 1 } = own;
+    const { scopes = settings.scopes ?? DEFAULT_SCOPES, approvals = settings.approvals ?? 1 } = own;
     const listed = own.approvers ?? settings.approvers;
     const approvers = listed && [...new Set(listed)];
     const prefix = name && `sources.${name}.`;
@@ -114,6 +121,10 @@ function sourcesOf(settings: Settings, overrides: Overrides, folder: string, hos
     if (misplaced && !isPostgresUrl(location) && own.database && !isReplaced) {
       throw new Error(`${prefix}${misplaced} is for PostgreSQL, and the database is a SQLite file`);
     }
+    const hide = [...settings.hide, ...own.hide];
+    const isSqlite = !isPostgresUrl(location) && !!own.database;
+    const fault = scopes.includes("db:admin") && whyNoAdmin(scopes, isSqlite, hide.length > 0 || !!only);
+    if (fault) throw new Error(`${prefix}scopes lists db:admin, which ${fault}`);
     if (approvals > (approvers?.length ?? Infinity)) {
       throw new Error(`${prefix}approvals is more than there are approvers`);
     }
@@ -126,7 +137,7 @@ function sourcesOf(settings: Settings, overrides: Overrides, folder: string, hos
       database: location,
       isDemo: database === "demo.db",
       passwordFile: passwordFile && resolve(folder, passwordFile),
-      hide: [...settings.hide, ...own.hide],
+      hide,
       trusted: own.trusted ?? settings.trusted,
     };
   });

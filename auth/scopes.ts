@@ -4,11 +4,22 @@ export const SCOPES = {
   "db:write": "Add new rows.",
   "db:delete": "Ask to delete rows or drop tables, and with write access to overwrite rows. You confirm every one.",
   "db:schema": "With the other three, ask to create, alter or drop tables, indexes, views and triggers.",
+  "db:admin": "With the other four, ask to run SQL that cannot be rehearsed or undone, such as functions and grants.",
 } as const;
 
 export type Scope = keyof typeof SCOPES;
 
 export const SCOPE_NAMES = Object.keys(SCOPES) as Scope[];
+
+/** What a source offers unless the owner lists its scopes. */
+export const DEFAULT_SCOPES: Scope[] = SCOPE_NAMES.filter((scope) => scope !== "db:admin");
+
+/** Those, and whatever else these sources offer. */
+export function scopesInUse(sources: { scopes: string[] }[]): Scope[] {
+  return SCOPE_NAMES.filter((name) =>
+    DEFAULT_SCOPES.includes(name) || sources.some(({ scopes }) => scopes.includes(name))
+  );
+}
 
 /** The one scope whose every use needs the human's confirmation. */
 export const CONFIRMED_SCOPE = "db:delete" satisfies Scope;
@@ -40,7 +51,11 @@ const NEEDS = new Map<string | undefined, Scope[]>(Object.entries<Scope[]>({
 }));
 
 /** The scope under which the tool is verified comes first. */
-export function scopesNeededBy(tool: string | undefined, effect?: { schema?: unknown }): Scope[] | undefined {
+export function scopesNeededBy(
+  tool: string | undefined,
+  effect?: { schema?: unknown; unrehearsed?: string },
+): Scope[] | undefined {
   const needs = NEEDS.get(tool);
+  if (needs === ALL_ROWS && effect?.unrehearsed === "as_written") return [...needs, "db:schema", "db:admin"];
   return needs === ALL_ROWS && effect?.schema ? [...needs, "db:schema"] : needs;
 }

@@ -18,6 +18,8 @@ export type { Value };
 /** What one call may see and do. It travels with each job, and the engine enforces it. */
 export interface Access {
   scopes: string[];
+  /** The scopes that another grant could hold, which only decides the next step in a refusal. */
+  offered?: string[];
   /** If given, no other table or view exists for this call. */
   only?: string[];
   hide: string[];
@@ -100,7 +102,11 @@ export interface Reversal {
 }
 
 /** It runs as a whole or not at all. Runs with the same secret `seed`, in hex, get the same random numbers. */
-export type Change = (Statements | Reversal) & { seed: string };
+export type Change = (Statements | Reversal) & {
+  seed: string;
+  /** At the commit, what the rehearsal found. It says which way the human was told that the change would run. */
+  shown?: Manifest;
+};
 
 /** A reason to think that an undo may meet another row than the change did. */
 export interface Doubt {

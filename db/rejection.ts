@@ -9,6 +9,13 @@ export class Rejection extends Error {
   }
 }
 
+/** No rehearsal can show what this does. With db:admin it can still run as it is written. */
+export class Unrehearsable extends Rejection {
+  constructor(message: string) {
+    super("not_permitted", message);
+  }
+}
+
 /** Says which statement or row of several caused an error. */
 export class Positioned extends Error {
   constructor(readonly position: string, override readonly cause: unknown) {

@@ -100,9 +100,17 @@ export class CallContext extends Actor {
   /** Exists only once the authority has said yes on this call. Of the grant's scopes it holds those named. */
   job(...scopes: Scope[]): JobContext {
     const { only, hide, trusted, statistics, ownerRole } = this.setup;
-    const held = this.#granted!.scopes;
+    const [held, offered] = [this.#granted!.scopes, this.setup.subject.scopes];
     return {
-      access: { scopes: scopes.filter((scope) => held.includes(scope)), only, hide, trusted, statistics, ownerRole },
+      access: {
+        scopes: scopes.filter((scope) => held.includes(scope)),
+        offered,
+        only,
+        hide,
+        trusted,
+        statistics,
+        ownerRole,
+      },
       signal: this.signal,
     };
   }

@@ -144,9 +144,10 @@ export class HostedAuthority implements Authority {
       presence: "required",
       expires_in: WINDOW_MS / 1000,
     });
-    // An app that ran `register-scopes` before there was a db:schema goes on with the scopes that it has.
-    if (!reply.ok && [400, 403, 404, 422].includes(reply.status!) && scopes.includes("db:schema")) {
-      return await this.#openSession(scopes.filter((scope) => scope !== "db:schema"));
+    // An app that ran `register-scopes` before it had these goes on with the scopes that it has.
+    const newest = ["db:admin", "db:schema"].find((scope) => scopes.includes(scope));
+    if (!reply.ok && [400, 403, 404, 422].includes(reply.status!) && newest) {
+      return await this.#openSession(scopes.filter((scope) => scope !== newest));
     }
     if (!reply.ok) return { kind: "unavailable", reason: reply.reason };
     const link = replies.consentSession.safeParse(reply.body).data?.session_url;

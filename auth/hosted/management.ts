@@ -1,10 +1,10 @@
 /** What the owner's commands ask of the service. Each throws its cause and the next step. */
-import { CONFIRMED_SCOPE, SCOPE_NAMES, SCOPES } from "../scopes.ts";
+import { CONFIRMED_SCOPE, DEFAULT_SCOPES, type Scope, SCOPES } from "../scopes.ts";
 import { MALFORMED, ownerLink } from "./replies.ts";
 import type { Service } from "./service.ts";
 
-export async function registerScopes(service: Service): Promise<void> {
-  const scopes = SCOPE_NAMES.map((name) => ({
+export async function registerScopes(service: Service, names: Scope[] = DEFAULT_SCOPES): Promise<void> {
+  const scopes = names.map((name) => ({
     name,
     description: SCOPES[name],
     category: "Database",

@@ -1,6 +1,6 @@
 /** How a client that knows only the URL finds the rest: RFC 9728, then RFC 8414. */
 import { Hono } from "hono";
-import { SCOPE_NAMES } from "../scopes.ts";
+import { scopesInUse } from "../scopes.ts";
 import type { Resources } from "./resources.ts";
 
 export const RESOURCE_METADATA = "/.well-known/oauth-protected-resource";
@@ -21,7 +21,7 @@ export function discoveryRoutes(resources: Resources, takesDocuments: boolean): 
       token_endpoint: `${origin}/token`,
       registration_endpoint: `${origin}/register`,
       revocation_endpoint: `${origin}/revoke`,
-      scopes_supported: SCOPE_NAMES,
+      scopes_supported: scopesInUse(resources.all.map(({ subject }) => subject)),
       response_types_supported: CLIENT_PROFILE.response_types,
       response_modes_supported: ["query"],
       grant_types_supported: CLIENT_PROFILE.grant_types,

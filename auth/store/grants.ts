@@ -1,7 +1,7 @@
 import type { AuditLog } from "../audit/log.ts";
 import type { Entry } from "../audit/record.ts";
 import { sha256 } from "../digest.ts";
-import { SCOPE_NAMES } from "../scopes.ts";
+import { DEFAULT_SCOPES } from "../scopes.ts";
 import type { State } from "./state.ts";
 
 /** One agent's connection to one database. For a hosted grant this is only a note: the service decides. */
@@ -46,7 +46,7 @@ export type Terms = Pick<Grant, "agent" | "scopes" | "expiresAt" | "ceiling" | "
 
 /** A request from before there were offers could hold any scope. */
 export function offerOf({ offer }: Grant): Offer {
-  return offer === null ? { scopes: SCOPE_NAMES } : JSON.parse(offer);
+  return offer === null ? { scopes: DEFAULT_SCOPES } : JSON.parse(offer);
 }
 
 /** A name is typed by an approver, who may not write it as its owner does. */

@@ -18,6 +18,10 @@ export type Effect = {
   dropped?: SchemaObject[];
   broken?: SchemaObject[];
   schema?: (SchemaObject & { change: "created" | "altered" | "dropped" })[];
+  /** Set if the SQL was not run before the signature: none of it, or not the part that works through a big table. */
+  unrehearsed?: "as_written" | "described";
+  /** The columns that it drops from a big table, with how many values go that are neither shown nor copied. */
+  lost?: { table: string; column: string; values: number | null }[];
 };
 
 /** Its name before and after the change. What the change adds has no `before`, and what it drops no `after`. */

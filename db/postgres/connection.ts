@@ -58,7 +58,7 @@ export const RESET: Step[] = [{ sql: "ROLLBACK" }, DISCARD];
 export class Connection {
   /** Why it can no longer be used. */
   #closed?: unknown;
-  #fail?: (error: unknown) => void;
+  readonly #waiting = new Set<(error: unknown) => void>();
   #rowBytes = 0;
   /** True once it has been reset, until the next statement. */
   isClean = true;
@@ -88,46 +88,58 @@ export class Connection {
 
   /** Sends all the steps at once. After an error the server skips the rest. */
   run(steps: Step[]): Promise<void> {
-    if (!this.isOpen) return Promise.reject(this.#closed);
-    this.isClean = false;
     // A pooler takes the session back when the transaction ends, so a reset that is sent later would miss it.
     if (/^(COMMIT|ROLLBACK)$/.test(steps.at(-1)?.sql ?? "")) steps = [...steps, DISCARD];
-    return new Promise((resolve, reject) => {
-      let at = 0, fields: Field[] = [];
-      const deliver = (work: (step: Step) => void): void => {
-        try {
-          if (this.isOpen) work(steps[at]!);
-        } catch (error) {
-          this.close(error);
-        }
-      };
-      this.#fail = reject;
-      const exchange = {
-        submit: (wire: pg.Connection): void => send(wire, steps),
-        handleRowDescription: (message: { fields: Field[] }): void =>
-          deliver((step) => void (fields = message.fields, step.onFields?.(fields))),
-        handleDataRow: (message: { fields: Text[] }): void => {
-          this.#rowBytes = 0;
-          deliver((step) => step.onRow?.(message.fields, fields));
-        },
-        handleCommandComplete: ({ text }: { text: string }): void => {
-          deliver((step) => step.onDone?.(Number(text.split(" ").at(-1))));
-          at++;
-        },
-        handleEmptyQuery: (): void => void at++,
-        handleError: (error: Error): void => {
-          if (endsSession(error)) this.close(new Disconnected(error));
-          else reject(steps[at]?.onError?.(error as ServerError) ?? error);
-        },
-        handleReadyForQuery: (): void => {
-          this.#rowBytes = 0;
-          this.roundTrips++;
-          this.isClean = steps.at(-1) === DISCARD;
-          resolve();
-        },
-      };
-      this.client.query(exchange);
-    });
+    return this.#exchange(steps, [steps]);
+  }
+
+  /** For steps that leave the transaction. The reset is sent with them, and runs even after an error. */
+  async runAndReset(steps: Step[]): Promise<void> {
+    const [work, reset] = [this.#exchange(steps, [steps, RESET]), this.#exchange(RESET, [])];
+    await Promise.allSettled([work, reset]);
+    await work;
+  }
+
+  /** Sends `flights`, and takes the answers to `steps`. */
+  #exchange(steps: Step[], flights: Step[][]): Promise<void> {
+    if (!this.isOpen) return Promise.reject(this.#closed);
+    this.isClean = false;
+    const { promise, resolve, reject } = Promise.withResolvers<void>();
+    let at = 0, fields: Field[] = [];
+    const deliver = (work: (step: Step) => void): void => {
+      try {
+        if (this.isOpen) work(steps[at]!);
+      } catch (error) {
+        this.close(error);
+      }
+    };
+    this.#waiting.add(reject);
+    const exchange = {
+      submit: (wire: pg.Connection): void => send(wire, flights),
+      handleRowDescription: (message: { fields: Field[] }): void =>
+        deliver((step) => void (fields = message.fields, step.onFields?.(fields))),
+      handleDataRow: (message: { fields: Text[] }): void => {
+        this.#rowBytes = 0;
+        deliver((step) => step.onRow?.(message.fields, fields));
+      },
+      handleCommandComplete: ({ text }: { text: string }): void => {
+        deliver((step) => step.onDone?.(Number(text.split(" ").at(-1))));
+        at++;
+      },
+      handleEmptyQuery: (): void => void at++,
+      handleError: (error: Error): void => {
+        if (endsSession(error)) this.close(new Disconnected(error));
+        else reject(steps[at]?.onError?.(error as ServerError) ?? error);
+      },
+      handleReadyForQuery: (): void => {
+        this.#rowBytes = 0;
+        this.roundTrips++;
+        this.isClean = steps.at(-1) === DISCARD;
+        resolve();
+      },
+    };
+    this.client.query(exchange);
+    return promise.finally(() => this.#waiting.delete(reject));
   }
 
   /** The steps that start a transaction. They take no snapshot, so a lock or another's snapshot can still follow. */
@@ -154,7 +166,7 @@ export class Connection {
   close(reason: unknown = new Disconnected(new Error("The connection was closed"))): void {
     if (!this.isOpen) return;
     this.#closed = reason;
-    this.#fail?.(reason);
+    for (const fail of this.#waiting) fail(reason);
     this.client.connection.stream.destroy();
   }
 
@@ -168,14 +180,16 @@ export class Connection {
   }
 }
 
-function send(wire: pg.Connection, steps: Step[]): void {
+function send(wire: pg.Connection, flights: Step[][]): void {
   wire.stream.cork();
-  for (const { sql, values = [], onRow } of steps) {
-    wire.parse({ name: "", text: sql, types: [] }, true);
-    wire.bind({ values }, true);
-    if (onRow) wire.describe({ type: "P" }, true);
-    wire.execute({}, true);
+  for (const steps of flights) {
+    for (const { sql, values = [], onRow } of steps) {
+      wire.parse({ name: "", text: sql, types: [] }, true);
+      wire.bind({ values }, true);
+      if (onRow) wire.describe({ type: "P" }, true);
+      wire.execute({}, true);
+    }
+    wire.sync();
   }
-  wire.sync();
   wire.stream.uncork();
 }
