@@ -98,6 +98,8 @@ export interface Manifest {
   batches?: number;
   /** The keys that one batch was rehearsed with, where those of rows that it left as they were matter too. */
   keys?: Cell[][];
+  /** Set if the rehearsal did not run all of it. */
+  unrehearsed?: Effect["unrehearsed"];
   /** `skipped` counts the rows that batches left out. */
   tables: (Layout & Record<RowKind, number> & { skipped?: number })[];
   schema: SchemaChange[];

@@ -17,6 +17,8 @@ export type Field = { name: string; dataTypeID: number };
 export interface Step {
   sql: string;
   values?: Text[];
+  /** The server checks it, and does not run it. It has to be sent alone. */
+  isOnlyParsed?: boolean;
   onFields?(fields: Field[]): void;
   /** Throwing closes the connection, which is the only way to stop rows that are on their way. */
   onRow?(row: Text[], fields: Field[]): void;
@@ -64,7 +66,7 @@ export class Connection {
   isClean = true;
   roundTrips = 0;
 
-  private constructor(private readonly client: pg.Client, private readonly settings: Step[]) {
+  private constructor(private readonly client: pg.Client, readonly settings: Step[]) {
     client.on("error", (error) => this.close(new Disconnected(error)));
   }
 
@@ -183,8 +185,9 @@ export class Connection {
 function send(wire: pg.Connection, flights: Step[][]): void {
   wire.stream.cork();
   for (const steps of flights) {
-    for (const { sql, values = [], onRow } of steps) {
+    for (const { sql, values = [], onRow, isOnlyParsed } of steps) {
       wire.parse({ name: "", text: sql, types: [] }, true);
+      if (isOnlyParsed) continue;
       wire.bind({ values }, true);
       if (onRow) wire.describe({ type: "P" }, true);
       wire.execute({}, true);
