@@ -104,8 +104,8 @@ export interface Reversal {
 /** It runs as a whole or not at all. Runs with the same secret `seed`, in hex, get the same random numbers. */
 export type Change = (Statements | Reversal) & {
   seed: string;
-  /** At the commit, what the rehearsal found. It says which way the human was told that the change would run. */
-  shown?: Manifest;
+  /** At the commit, how the human was told that it would run, if not as it was rehearsed. */
+  shown?: Effect["unrehearsed"];
 };
 
 /** A reason to think that an undo may meet another row than the change did. */

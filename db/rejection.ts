@@ -27,6 +27,10 @@ export function invalid(message: string): never {
   throw new Rejection("invalid_arguments", message);
 }
 
+export function unrehearsable(message: string): never {
+  throw new Unrehearsable(message);
+}
+
 export function forbidden(message: string): never {
   throw new Rejection("not_permitted", message);
 }

@@ -33,7 +33,7 @@ export interface Commit {
   undoes?: Copy;
   /** Absent for the owner's restore, which has no rehearsal. */
   shown?: Shown;
-  /** The effect of all its batches, as it was shown. */
+  /** Its whole effect, as it was shown. */
   effect?: Effect;
   seed: string;
   /** Sees what the change did before it commits, and throws a `Refused` to stop it. */
@@ -167,9 +167,8 @@ export async function commitAtOnce(commit: Commit): Promise<Reply<Committed>> {
   };
   let used: string | undefined;
   try {
-    const answer = await database.apply(changeOf(actor.setup, proposal, undoes, seed), job, { keep, intend }).catch(
-      asReply,
-    );
+    const change = { ...changeOf(actor.setup, proposal, undoes, seed), shown: commit.effect?.unrehearsed };
+    const answer = await database.apply(change, job, { keep, intend }).catch(asReply);
     return answer.ok ? { ok: true, value: { effect: actor.entry.effect! } } : answer;
   } finally {
     actor.setup.store.tidy(() => [fresh.id, shown?.copy].forEach((id) => id && id !== used && copies.discard(id)));

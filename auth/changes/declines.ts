@@ -82,7 +82,7 @@ export async function checkEarlier(context: CallContext, asked: Asked, rows: Rec
     const marks = mayShare ? await marksOfRequest(store, other) : undefined;
     const found = marks
       ? await overlap(rows, own ??= await marksOf(rows, secret), marks, secret)
-      : isSame
+      : isSame || (asked.effect.verbs && other.plan?.fingerprint === asked.fingerprint)
       ? IDENTICAL
       : UNRELATED;
     if (found.sameRows || found.actions || found.shared > 0) related.push({ other, isSame, ...found });

@@ -147,10 +147,18 @@ function lossesOf({ tables }: Manifest): { clauses: string[]; onlyLose: Set<stri
   };
 }
 
+/** The SQL takes the place of the agent's reason, since it is all that the human can go by. */
+function summarizeAsWritten(proposal: Proposal, verbs: string[]): string {
+  const count = counted("statements" in proposal ? proposal.statements.length : 0, "statement");
+  const lead = `Run ${count} as written, not rehearsed: ${brief(verbs.join(", "), 60)}. NO COPY, and no undo. SQL:`;
+  return endWith(lead, sqlTextOf(proposal)!);
+}
+
 export type Summarized = Pick<Plan, "effect" | "copyDays" | "computes" | "batches" | "declinedRows">;
 
 export function summarizeRehearsed(proposal: Proposal, plan: Summarized, manifest: Manifest, doubted: boolean): string {
   const { effect, copyDays, computes, batches, declinedRows } = plan;
+  if (effect.verbs) return summarizeAsWritten(proposal, effect.verbs);
   const statement = describedIn(proposal);
   const target = statement && effectOn(effect, statement.table);
   const { clauses: losses, onlyLose } = lossesOf(manifest);
@@ -163,6 +171,7 @@ export function summarizeRehearsed(proposal: Proposal, plan: Summarized, manifes
   const copy = [
     doubted && "A ROW MAY BE ANOTHER NOW",
     declinedRows && `${counted(declinedRows, "of its rows was", "of its rows were")} declined`,
+    effect.unrehearsed && "Checked, not rehearsed at size",
     batches && "In batches, NOT ATOMIC",
     copyDays === null ? "NO COPY is kept" : `Copy kept ${counted(copyDays, "day")}`,
     computes && "Some values are computed",
@@ -178,8 +187,9 @@ export function summarizeRehearsed(proposal: Proposal, plan: Summarized, manifes
 }
 
 /** The whole effect on one line, for the audit trail. */
-export function describeEffect({ tables, uncounted = [], dropped = [], broken = [], schema }: Effect): string {
+export function describeEffect({ tables, uncounted = [], dropped = [], broken = [], schema, verbs }: Effect): string {
   return [
+    ...verbs ? [`not rehearsed: ${verbs.join(", ")}`] : [],
     ...tables.flatMap((counts) =>
       (["deleted", "updated", "inserted"] as const).filter((verb) => counts[verb] > 0)
         .map((verb) => `${counts.table}: ${counted(counts[verb], "row")} ${verb}`)

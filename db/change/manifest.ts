@@ -20,6 +20,8 @@ export type Effect = {
   schema?: (SchemaObject & { change: "created" | "altered" | "dropped" })[];
   /** Set if the SQL was not run before the signature: none of it, or not the part that works through a big table. */
   unrehearsed?: "as_written" | "described";
+  /** For SQL that runs as written, its kinds of statement, such as "DROP TABLE". Those that remove come first. */
+  verbs?: string[];
   /** The columns that it drops from a big table, with how many values go that are neither shown nor copied. */
   lost?: { table: string; column: string; values: number | null }[];
 };
@@ -98,8 +100,6 @@ export interface Manifest {
   batches?: number;
   /** The keys that one batch was rehearsed with, where those of rows that it left as they were matter too. */
   keys?: Cell[][];
-  /** Set if the rehearsal did not run all of it. */
-  unrehearsed?: Effect["unrehearsed"];
   /** `skipped` counts the rows that batches left out. */
   tables: (Layout & Record<RowKind, number> & { skipped?: number })[];
   schema: SchemaChange[];

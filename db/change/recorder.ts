@@ -32,6 +32,14 @@ export interface Findings extends Partial<Pick<Changed, "irreversible" | "warnin
 
 const ifAny = <T>(items: T[]): T[] | undefined => items.length > 0 ? items : undefined;
 
+export function effectOnSchema(schema: SchemaChange[]): NonNullable<Effect["schema"]> {
+  return schema.map((item) => ({
+    type: item.type,
+    name: nameOf(item),
+    change: !item.before ? "created" : item.after ? "altered" : "dropped",
+  }));
+}
+
 function effectOf({ tables, schema }: Manifest, { uncounted, broken }: Findings): Effect {
   const gone = new Set(schema.filter(({ type, after }) => type === "table" && !after).map(({ before }) => before));
   return {
@@ -48,11 +56,7 @@ function effectOf({ tables, schema }: Manifest, { uncounted, broken }: Findings)
         .map((item) => ({ type: item.type, name: nameOf(item) })),
     ),
     broken: ifAny(broken),
-    schema: ifAny(schema.map((item) => ({
-      type: item.type,
-      name: nameOf(item),
-      change: !item.before ? "created" : item.after ? "altered" : "dropped",
-    }))),
+    schema: ifAny(effectOnSchema(schema)),
   };
 }
 

@@ -3,14 +3,10 @@ import { splitScript } from "../change/script.ts";
 import { requireScope } from "../change/statements.ts";
 import type * as Db from "../database.ts";
 import { nextKeys } from "./change/batch.ts";
-import type { Purpose } from "./change/findings.ts";
 import { traceCopy } from "./undo/trace.ts";
 import { commit, LostCommit, settle } from "./change/commit.ts";
 import { insertion as insertionWork } from "./change/insert.ts";
-import { statementsWork } from "./change/statements.ts";
 import { makeChange } from "./change/transaction.ts";
-import { undoWork } from "./undo/undo.ts";
-import type { Work } from "./change/work.ts";
 import { RESET } from "./connection.ts";
 import { describeTable } from "./describe.ts";
 import { causeOf, explainError, explainToOwner, isOutage, isRefusal } from "./errors.ts";
@@ -21,7 +17,9 @@ import { type Credentials, Login } from "./login.ts";
 import { type Lease, Pool } from "./pool.ts";
 import { runQuery } from "./query.ts";
 import { beginRead, checkRole } from "./role.ts";
+import { beginCommit, type Begun, inPieces, type Job, rehearseChange } from "./route.ts";
 import { SYNTAX } from "./sql_text.ts";
+import { runPieces } from "./unrehearsed/run_pieces.ts";
 import { nameOfUrl } from "./url.ts";
 import { VisibleSchema } from "./visible_schema.ts";
 
@@ -91,14 +89,9 @@ class Postgres implements Db.Database, AsyncDisposable {
 
   async insert(rows: Db.Insertion, context: Db.JobContext, hooks: Db.CommitHooks): Promise<Db.Answer<Db.Inserted>> {
     const { work, inserted } = insertionWork(rows, this.limits);
-    const answer = await this.#commit(
-      "db:write",
-      rows.table,
-      () => work,
-      { kind: "insert", seed: crypto.randomUUID() },
-      context,
-      hooks,
-    );
+    const begin = ({ lease, access, keep }: Job): Promise<Begun> =>
+      makeChange(lease, access, work, { kind: "insert", seed: crypto.randomUUID() }, keep);
+    const answer = await this.#commit("db:write", rows.table, begin, context, hooks);
     return answer.ok ? { ok: true, value: inserted() } : answer;
   }
 
@@ -107,18 +100,19 @@ class Postgres implements Db.Database, AsyncDisposable {
   }
 
   rehearse(change: Db.Change, context: Db.JobContext, keep: (part: string) => void): Promise<Db.Answer<Db.Changed>> {
-    return this.#run("db:delete", textOf(change), context, async (lease) => {
-      const { changed } = await makeChange(lease, context.access, this.#workOf(change, true), {
-        kind: "rehearsal",
-        seed: change.seed,
-      }, shielded(keep));
-      return changed;
-    });
+    const job = { access: context.access, guard: this.guard, keep: shielded(keep) };
+    return this.#run("db:delete", textOf(change), context, (lease) => rehearseChange({ ...job, lease }, change));
   }
 
-  apply(change: Db.Change, context: Db.JobContext, hooks: Db.CommitHooks): Promise<Db.Answer<null>> {
-    const work = (): Work => this.#workOf(change, false);
-    return this.#commit("db:delete", textOf(change), work, { kind: "commit", seed: change.seed }, context, hooks);
+  async apply(change: Db.Change, context: Db.JobContext, hooks: Db.CommitHooks): Promise<Db.Answer<null>> {
+    const [sql, pieces] = [textOf(change), inPieces(change)];
+    const answer = await this.#commit("db:delete", sql, (job) => beginCommit(job, change), context, hooks);
+    if (!answer.ok || !pieces) return answer;
+    return runPieces({
+      access: context.access,
+      pool: this.pool,
+      run: (job, seconds) => this.#run("db:delete", sql, context, job, seconds),
+    }, pieces);
   }
 
   keys(range: Db.KeyRange, context: Db.JobContext): ReturnType<Db.Database["keys"]> {
@@ -133,10 +127,6 @@ class Postgres implements Db.Database, AsyncDisposable {
     return this.pool[Symbol.asyncDispose]();
   }
 
-  #workOf(change: Db.Change, isRehearsal: boolean): Work {
-    return "reverse" in change ? undoWork(change) : statementsWork(change, this.guard, isRehearsal);
-  }
-
   #inspect<T>(context: Db.JobContext, read: (visible: VisibleSchema) => Promise<T>): Promise<Db.Answer<T>> {
     return this.#run("db:read", "", context, async ({ connection }) => {
       await connection.run(beginRead(connection, context.access));
@@ -147,18 +137,18 @@ class Postgres implements Db.Database, AsyncDisposable {
   async #commit(
     scope: string,
     sql: string,
-    work: () => Work,
-    purpose: Purpose,
+    begin: (job: Job) => Promise<Begun>,
     context: Db.JobContext,
     hooks: Db.CommitHooks,
   ): Promise<Db.Answer<null>> {
     const answer = await this.#run(scope, sql, context, async (lease) => {
       const keep = hooks.keep && shielded((part: string) => hooks.keep!(part));
-      const { changed, transaction } = await makeChange(lease, context.access, work(), purpose, keep);
+      const { changed, transaction, finish } = await begin({ lease, access: context.access, guard: this.guard, keep });
       await Promise.try(() => hooks.intend(changed)).catch((cause) =>
         Promise.reject(new HookError("A hook threw", { cause }))
       );
-      return commit(lease.connection, transaction);
+      await finish?.();
+      return transaction ? commit(lease.connection, transaction) : null;
     });
     if (!answer.ok) return answer;
     return answer.value instanceof LostCommit ? settle(this.pool, answer.value) : { ok: true, value: null };
@@ -169,8 +159,9 @@ class Postgres implements Db.Database, AsyncDisposable {
     sql: string,
     { access, signal }: Db.JobContext,
     job: (lease: Lease) => Promise<T>,
+    seconds: number = this.limits.seconds,
   ): Promise<Db.Answer<T>> {
-    const circumstances = { access, sql, seconds: this.limits.seconds, isRead: scope === "db:read" };
+    const circumstances = { access, sql, seconds, isRead: scope === "db:read" };
     try {
       requireScope(access, scope);
       return await this.pool.lend(signal, async (lease): Promise<Db.Answer<T>> => {
@@ -183,7 +174,7 @@ class Postgres implements Db.Database, AsyncDisposable {
           await lease.connection.run([...RESET, ...lease.connection.begin("READ ONLY")]);
           return explainError(error, { ...circumstances, visible: await VisibleSchema.load(lease.connection, access) });
         }
-      });
+      }, seconds);
     } catch (error) {
       if (error instanceof HookError) throw error.cause;
       return explainError(error, circumstances);

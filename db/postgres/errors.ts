@@ -1,7 +1,7 @@
 /** From whatever a job threw to a refusal that says as much as this caller may know, and who has to act. */
 import { type Access, type Failure, failure } from "../database.ts";
 import { didYouMean } from "../nearest.ts";
-import { Positioned, Rejection } from "../rejection.ts";
+import { Positioned, Rejection, Unrehearsable } from "../rejection.ts";
 import type { Relation } from "./catalog.ts";
 import { Disconnected, ServerError } from "./connection.ts";
 import { namesIn, OUT_OF_REACH, READS_ONLY } from "./guard.ts";
@@ -103,6 +103,7 @@ export async function explainError(error: unknown, circumstances: Circumstances)
     const { code, message } = await explainError(error.cause, circumstances);
     return failure(code, error.position + message);
   }
+  if (error instanceof Unrehearsable) return failure(error.code, `${error.message} Ask the owner to make this change.`);
   if (error instanceof Rejection) return failure(error.code, error.message);
   if (!(error instanceof ServerError)) {
     const cause = error instanceof Disconnected ? "cannot be reached" : "gave an answer that was not understood";

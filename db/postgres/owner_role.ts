@@ -112,10 +112,16 @@ export async function asOwner(visible: VisibleSchema, statement: Step): Promise<
   if (owner === undefined) return [statement];
   requireScope(access, "db:schema");
   if (restricts(access)) await checkNames(visible, statement.sql);
+  return ownerSteps(access, [statement]);
+}
+
+/** For the server's own statements, which need no check. `lasting` keeps the role past the COMMIT, until the reset. */
+export function ownerSteps({ ownerRole: owner }: Access, steps: Step[], lasting: boolean = false): Step[] {
+  if (owner === undefined) return steps;
   return [
     { sql: callOf(owner), values: ["true"] },
-    { sql: `SET LOCAL ROLE ${quoteName(owner)}` },
-    statement,
+    { sql: `SET ${lasting ? "" : "LOCAL "}ROLE ${quoteName(owner)}` },
+    ...steps,
     { sql: "SET LOCAL role TO DEFAULT" },
     { sql: callOf(owner), values: ["false"] },
   ];

@@ -7,6 +7,7 @@ import { InMemoryTransport } from "@modelcontextprotocol/server";
 import { serveStdio } from "@modelcontextprotocol/server/stdio";
 import { registerScopes } from "../../auth/hosted/management.ts";
 import { Service } from "../../auth/hosted/service.ts";
+import { scopesInUse } from "../../auth/scopes.ts";
 import { Store } from "../../auth/store/store.ts";
 import { loadConfig, onlySource } from "../../config.ts";
 import { SupervisorClient } from "../../db/open.ts";
@@ -22,6 +23,7 @@ import { ENV, PROGRAM, task } from "./process.ts";
 
 export const ALL = ["db:read", "db:write", "db:delete"];
 export const WITH_SCHEMA = [...ALL, "db:schema"];
+export const WITH_ADMIN = [...WITH_SCHEMA, "db:admin"];
 export const ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT count(*) FROM n";
 
 export class World extends AsyncDisposableStack {
@@ -45,7 +47,7 @@ export class World extends AsyncDisposableStack {
     world.database = world.engine.database;
     if (authority === "hosted") world.service = world.adopt(new FakeService(), (service) => service.close());
     world.configure(settings);
-    if (prepared && world.service) await registerScopes(new Service((await world.config()).account));
+    if (prepared && world.service) await world.registerScopes();
     else if (prepared) await world.enrol(world.passkey);
     return world;
   }
@@ -57,6 +59,11 @@ export class World extends AsyncDisposableStack {
       this.configFile,
       JSON.stringify({ ...!settings.sources && this.engine.settings, ...account, ...settings }),
     );
+  }
+
+  async registerScopes() {
+    const { account, sources } = await this.config();
+    await registerScopes(new Service(account), scopesInUse(sources));
   }
 
   config(source) {

@@ -10,7 +10,7 @@ const NOT_YET_ISSUED = "22023";
  * Changes whenever the server restarts. When one backend crashes the postmaster lives on, but the recovery that follows
  * resets the statistics.
  */
-const UPTIME = `concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()),
+export const UPTIME = `concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()),
   extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time()))`;
 /** If the old session lives on, a COMMIT could still reach it. Ending it makes the answer final. A standby may lag. */
 const STATUS = `

@@ -1,6 +1,6 @@
 /** The server counts every row that a transaction writes, through whatever trigger, rule, cascade or function. */
 import type { RowKind } from "../../change/manifest.ts";
-import { forbidden } from "../../rejection.ts";
+import { unrehearsable } from "../../rejection.ts";
 import type { Catalog } from "../catalog.ts";
 import type { Connection } from "../connection.ts";
 
@@ -21,7 +21,7 @@ const SCHEMA_CATALOGS =
   pg_partitioned_table pg_policy`.split(/\s+/);
 
 export const FOREIGN_WRITE =
-  "It would write to a foreign table, whose rows cannot be counted, copied or rolled back. Ask the owner to do that.";
+  "It would write to a foreign table, whose rows cannot be counted, copied or rolled back.";
 const MAX_DEFERRALS = 10;
 
 export async function readCounters(connection: Connection): Promise<Counters> {
@@ -41,8 +41,8 @@ export async function readFinalCounters(connection: Connection): Promise<Counter
     if (JSON.stringify([...next]) === JSON.stringify([...counters])) return next;
     counters = next;
   }
-  forbidden(
-    "Its triggers keep deferring one another, so what it does cannot be shown. Ask the owner to make this change.",
+  unrehearsable(
+    "Its triggers keep deferring one another, so what it does cannot be shown.",
   );
 }
 
@@ -59,9 +59,9 @@ export function writesBetween(
     if (!grown("inserted") && !grown("updated") && !grown("deleted")) continue;
     if (changesSchema && SCHEMA_CATALOGS.includes(now.catalog ?? "")) continue;
     // TRUNCATE counts no rows, but it too writes to pg_class.
-    const root = catalog.get(oid)?.root ?? forbidden(
+    const root = catalog.get(oid)?.root ?? unrehearsable(
       "It would truncate a table, or make or drop something whose effect cannot be shown, such as a function, a " +
-        "temporary table or a large object. A trigger may be the cause. Ask the owner to make this change.",
+        "temporary table or a large object. A trigger may be the cause.",
     );
     const sum = writes.get(root) ?? { inserted: 0, updated: 0, deleted: 0 };
     for (const kind of ["inserted", "updated", "deleted"] as const) sum[kind] += grown(kind);
@@ -86,7 +86,7 @@ const LOCKS = `
 /** Refuses if a trigger wrote to another server. */
 export async function readLocks(connection: Connection, catalog: Catalog): Promise<Locks> {
   const locks = await connection.rows(LOCKS);
-  if (locks.some(([, kind]) => kind === "f")) forbidden(FOREIGN_WRITE);
+  if (locks.some(([, kind]) => kind === "f")) unrehearsable(FOREIGN_WRITE);
   const exclusive = locks.filter(([, , mode]) => mode === "AccessExclusiveLock");
   return {
     exclusive: new Set(exclusive.flatMap(([oid]) => catalog.get(Number(oid))?.root ?? [])),

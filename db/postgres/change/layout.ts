@@ -44,7 +44,14 @@ export interface Extras {
   postgres: Redefinition[];
   /** No row depends on another for going back, so an undo can take one part at a time. */
   inParts?: boolean;
+  /** What it built and dropped concurrently. */
+  indexes?: IndexChange[];
+  /** For SQL that ran as written, the run of the server in which its transaction had its id. */
+  uptime?: string;
 }
+
+/** `sql` is the index's qualified name. */
+export type IndexChange = Manifest["schema"][number] & { sql: string };
 
 export interface KeptManifest extends Manifest {
   tables: (KeptLayout & Record<RowKind, number>)[];

@@ -1,7 +1,7 @@
 /** What must be refused before a statement runs, because a rollback would not take it back or would come too late. */
 import { readRowStatement } from "../../change/batch_sql.ts";
 import { tooLarge, type Words } from "../../change/statements.ts";
-import { forbidden } from "../../rejection.ts";
+import { unrehearsable } from "../../rejection.ts";
 import type { Relation } from "../catalog.ts";
 import type { Text } from "../connection.ts";
 import { tokenize, withUsedValues } from "../sql_text.ts";
@@ -42,10 +42,10 @@ export async function checkStaysInside(
   const isDefinition = /^(alter|drop|comment)$/.test(words[0]!) || (words[0] === "create" && !words.includes("select"));
   for (const routine of await routinesCalledBy(connection, [words])) {
     if (!routine.isVolatile) continue;
-    if (foreign.some(({ bareName }) => routine.words.includes(bareName))) forbidden(FOREIGN_WRITE);
+    if (foreign.some(({ bareName }) => routine.words.includes(bareName))) unrehearsable(FOREIGN_WRITE);
     if (routine.source !== null || GENERATORS.test(routine.extension ?? "") || isDefinition) continue;
-    forbidden(
-      `${routine.name} may act outside the database, which a rehearsal cannot take back. Ask the owner to run this.`,
+    unrehearsable(
+      `${routine.name} may act outside the database, which a rehearsal cannot take back.`,
     );
   }
   if (foreign.length === 0 || !/^(insert|update|delete|merge|with)$/.test(words[0]!)) return;
@@ -61,7 +61,7 @@ export async function checkStaysInside(
         oid === written?.oid || (mayRoute && written?.partitioned && root === written.root)
       )
     ) {
-      forbidden(FOREIGN_WRITE);
+      unrehearsable(FOREIGN_WRITE);
     }
   }
 }

@@ -1,5 +1,6 @@
 import { Evidence, witnessesOf } from "../../change/trace.ts";
 import type { KeptCopy, Trace } from "../../database.ts";
+import { UPTIME } from "../change/commit.ts";
 import { definitionOf, readKept } from "../change/layout.ts";
 import { RowReader } from "../change/rows.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
@@ -14,10 +15,12 @@ const STATUS = "SELECT CASE WHEN $1::xid8 < pg_snapshot_xmax(pg_current_snapshot
  * "committed" is believed only if the rows do not say otherwise.
  */
 export async function traceCopy({ connection, catalog }: VisibleSchema, copy: KeptCopy): Promise<Trace> {
-  const { tables, engine: { postgres: changes }, run } = readKept(copy);
+  const { tables, engine: { postgres: changes, uptime }, run } = readKept(copy);
   const status = run?.ids && (await connection.rows(STATUS, run.ids[0]!))[0]![0];
   if (status === "aborted") return "absent";
   if (status === "in progress") return "unknown";
+  // SQL that ran as written has no rows to bear the server out.
+  if (uptime && (await connection.rows(`SELECT ${UPTIME}`))[0]![0] !== uptime) return "unknown";
   const evidence = new Evidence();
   const definitions = changes.length > 0 ? await readDefinitions(connection, catalog) : [];
   const present = new Set(definitions.map((item) => labelOf(item) + signatureOf(item)));

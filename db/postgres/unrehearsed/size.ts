@@ -1,0 +1,47 @@
+/** How big a table is, near enough to choose a path and to tell the human. */
+import type { Connection } from "../connection.ts";
+
+/** Above either, working through a table keeps the application waiting for more than a moment. */
+const [BIG_ROWS, BIG_BYTES] = [250_000, 100_000_000];
+
+const ESTIMATE = `
+  WITH parts AS (SELECT * FROM pg_class WHERE oid = $1::oid OR oid IN (SELECT relid FROM pg_partition_tree($1::oid)))
+  SELECT sum(greatest(reltuples, pg_stat_get_live_tuples(oid))::int8) FILTER (WHERE relkind <> 'p'),
+    sum(pg_table_size(oid)), $1::oid::regclass,
+    has_any_column_privilege($1::oid, 'SELECT') AND bool_and(has_schema_privilege(relnamespace, 'USAGE') AND relispopulated)
+  FROM parts`;
+
+export interface Size {
+  rows: number;
+  bytes: number;
+  /** The statistics lag behind, and there may be many more rows. */
+  isAtLeast: boolean;
+}
+
+/** It takes the lock that a read takes. */
+export async function sizeOfTable(connection: Connection, oid: number): Promise<Size> {
+  const [estimate, bytes, sql, mayCount] = (await connection.rows(ESTIMATE, `${oid}`))[0]!;
+  const size = { rows: Number(estimate), bytes: Number(bytes), isAtLeast: false };
+  if (mayCount !== "t" || size.bytes > BIG_BYTES && size.rows > BIG_ROWS) return size;
+  const [counted, isFiltered] = (await connection.rows(
+    `SELECT count(*), row_security_active($1::oid) FROM (SELECT FROM ${sql} LIMIT ${BIG_ROWS + 1}) AS counted`,
+    `${oid}`,
+  ))[0]!;
+  const rows = Number(counted);
+  if (rows <= BIG_ROWS && isFiltered !== "t") return { ...size, rows };
+  return { ...size, rows: Math.max(rows, size.rows), isAtLeast: rows > size.rows };
+}
+
+export function isBig({ rows, bytes }: Size): boolean {
+  return rows > BIG_ROWS || (bytes > BIG_BYTES && rows > 0);
+}
+
+/** Rounded, so that it reads the same while the application goes on writing. */
+export function roughly(number: number): string {
+  return number.toLocaleString("en", { maximumSignificantDigits: 2 });
+}
+
+export function describeSize({ rows, bytes, isAtLeast }: Size): string {
+  const count = rows < 1000 && !isAtLeast ? "under 1,000" : `${isAtLeast ? "over" : "about"} ${roughly(rows)}`;
+  return `${count} rows${bytes < 1_000_000 ? "" : `, ${roughly(bytes / 1_000_000)} MB`}`;
+}
