@@ -68,6 +68,8 @@ export async function runRequest(
     const { aborted, reason } = context.signal;
     if (reply.code !== "outcome_unknown") {
       conclude(aborted ? "stopped" : "failed", aborted ? `${reason} Nothing was changed.` : whyNothingRan(reply));
+    } else if (draft.plan!.effect.unrehearsed) {
+      conclude("stopped", "It did not run to its end. Some of its statements may have been committed.");
     }
     return reply;
   }
