@@ -20,8 +20,7 @@ const SCHEMA_CATALOGS =
   pg_rewrite pg_sequence pg_statistic pg_statistic_ext pg_statistic_ext_data pg_description pg_inherits
   pg_partitioned_table pg_policy`.split(/\s+/);
 
-export const FOREIGN_WRITE =
-  "It would write to a foreign table, whose rows cannot be counted, copied or rolled back.";
+export const FOREIGN_WRITE = "It would write to a foreign table, whose rows cannot be counted, copied or rolled back.";
 const MAX_DEFERRALS = 10;
 
 export async function readCounters(connection: Connection): Promise<Counters> {

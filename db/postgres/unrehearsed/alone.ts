@@ -47,7 +47,9 @@ export class Alone {
       await connection.execute("ROLLBACK");
       // What a build left when its process was killed. IF NOT EXISTS would take that for the index.
       const isLeftover = ({ name, isValid }: Index): boolean => name === subject.index && !isValid;
-      if (this.#table?.indexes.some(isLeftover)) await this.#drop(connection, (await this.#indexes(connection)).filter(isLeftover));
+      if (this.#table?.indexes.some(isLeftover)) {
+        await this.#drop(connection, (await this.#indexes(connection)).filter(isLeftover));
+      }
     }
     await this.#send(connection, this.step, () => this.#isSent = true);
     if (this.isBuild && this.#table) this.built = this.#own(await this.#indexes(connection, false))[0]?.sql;

@@ -23,7 +23,8 @@ const NEVER = [
   /^\W/,
 ];
 const SYNTAX_ERROR = "42601";
-const VERB = /^(?:(create|alter|drop) (?:or replace |unique |constraint )*((?:materialized|event|foreign|default) )?)?(\w+)/;
+const VERB =
+  /^(?:(create|alter|drop) (?:or replace |unique |constraint )*((?:materialized|event|foreign|default) )?)?(\w+)/;
 const REMOVES = /^(DROP|TRUNCATE|DELETE|REVOKE|DO|CALL)\b/;
 
 function mayRunAsWritten(statement: Statement): boolean {
@@ -141,7 +142,9 @@ async function run(visible: VisibleSchema, all: Statement[], { settings, indexes
     await VisibleSchema.load(connection, access);
   } catch (error) {
     if (!(error instanceof Rejection) || error.code !== "database_unavailable") throw error;
-    forbidden(`It would leave a database that cannot be served, so it was rolled back. ${error.forOwner.split("\n")[0]}`);
+    forbidden(
+      `It would leave a database that cannot be served, so it was rolled back. ${error.forOwner.split("\n")[0]}`,
+    );
   }
 }
 
@@ -154,5 +157,9 @@ export async function beginAsWritten(
 ): Promise<{ changed: Changed; transaction: string; finish(): Promise<void> }> {
   const visible = await begin(connection, access, "");
   const transaction = (await connection.rows("SELECT pg_current_xact_id()"))[0]![0]!;
-  return { changed: await describe(connection, all, [transaction]), transaction, finish: () => run(visible, all, piece) };
+  return {
+    changed: await describe(connection, all, [transaction]),
+    transaction,
+    finish: () => run(visible, all, piece),
+  };
 }

@@ -39,7 +39,8 @@ export function indexesOf({ manifest }: KeptCopy): IndexChange[] {
 }
 
 export function isOnlyConcurrent(statements: Statement[]): boolean {
-  return statements.some(isConcurrent) && statements.every((one) => isConcurrent(one) || classify(one).kind === "setting");
+  return statements.some(isConcurrent) &&
+    statements.every((one) => isConcurrent(one) || classify(one).kind === "setting");
 }
 
 /** The statements that undo these. */
@@ -79,10 +80,18 @@ class Indexes {
     if (!index && isLenient) return;
     if (!index?.isIndex) refused(`There is no index ${quoted(name)} that can be dropped concurrently.`);
     const [table, standIn] = await this.#tableOf(index);
-    if (index.neededBy) refused(`The constraint ${quoted(index.neededBy)} needs that index. Drop the constraint instead.`);
+    if (index.neededBy) {
+      refused(`The constraint ${quoted(index.neededBy)} needs that index. Drop the constraint instead.`);
+    }
     await standIn.try(() => asOwner(this.visible, { sql: `DROP INDEX IF EXISTS pg_temp.${quoteName(index.name)}` }));
     if (!index.isValid) this.irreversible = `The index ${index.name} is invalid, and could not be made so again.`;
-    this.changes.push({ type: "index", table: table.name, before: index.name, beforeSql: index.definition, sql: index.sql });
+    this.changes.push({
+      type: "index",
+      table: table.name,
+      before: index.name,
+      beforeSql: index.definition,
+      sql: index.sql,
+    });
     this.warnings.add(`Dropping ${index.name} blocks neither reads nor writes. Queries that use it may become slow.`);
   }
 
@@ -98,7 +107,9 @@ class Indexes {
     const other = await this.find(sql);
     if (other?.table === table.oid && !other.isValid && subject.index) {
       this.warnings.add(`An invalid index ${index.name}, left by a build that failed, is dropped first.`);
-    } else if (other) return subject.isLenient ? undefined : refused(`The name ${quoted(index.name)} is taken. Give another.`);
+    } else if (other) {
+      return subject.isLenient ? undefined : refused(`The name ${quoted(index.name)} is taken. Give another.`);
+    }
     this.changes.push({ type: "index", table: table.name, after: index.name, afterSql: index.definition, sql });
     const size = describeSize(await sizeOfTable(visible.connection, table.oid));
     this.warnings.add(
@@ -115,7 +126,9 @@ class Indexes {
       refused(`${quoted(table.name)} has no rows of its own. Name a table, or each of its partitions.`);
     }
     const standIn = this.#standIns.get(oid) ?? await StandIn.of(connection, access, oid) ??
-      forbidden(`The server's database role does not own ${quoted(table.name)}. Only the owner can allow it, with owner_role.`);
+      forbidden(
+        `The server's database role does not own ${quoted(table.name)}. Only the owner can allow it, with owner_role.`,
+      );
     this.#standIns.set(oid, standIn);
     return [table, standIn];
   }
@@ -123,7 +136,9 @@ class Indexes {
 
 /** An undo is refused if an index is no longer as the change left it. */
 async function checkUnchanged(indexes: Indexes, undone: IndexChange[]): Promise<void> {
-  for (const { sql, before, after, afterSql } of new Map(undone.map((one) => [one.after ?? one.before, one])).values()) {
+  for (
+    const { sql, before, after, afterSql } of new Map(undone.map((one) => [one.after ?? one.before, one])).values()
+  ) {
     const found = await indexes.find(sql);
     if (after && found?.definition !== afterSql) conflict({ kind: "schema_changed", name: after });
     if (!after && found?.isValid) conflict({ kind: "name_taken", name: before! });
@@ -162,7 +177,8 @@ export async function describeConcurrent(
   }
   const changed = await nothingRun(connection);
   await connection.execute("ROLLBACK");
-  const isHidden = ({ beforeSql, afterSql }: IndexChange): boolean => visible.hidden.appearsIn((beforeSql ?? afterSql)!);
+  const isHidden = ({ beforeSql, afterSql }: IndexChange): boolean =>
+    visible.hidden.appearsIn((beforeSql ?? afterSql)!);
   if (changes.some(isHidden)) forbidden(BEYOND_REACH);
   return withDescription(changed, {
     ...{ unrehearsed: "described", irreversible, warnings: [...warnings] },

@@ -25,7 +25,14 @@ const START = `SELECT oid, extract(epoch FROM now()) * 1000 FROM pg_database WHE
 export async function nothingRun(connection: Connection, ids?: string[]): Promise<Changed> {
   const [database, now] = (await connection.rows(START))[0]!;
   const run = { start: Number(now), end: Number(now), readsClock: false, usesSeed: false, ids };
-  return new Recorder().finish({ run, schema: [], uncounted: [], broken: [], basis: database, engine: { postgres: [] } });
+  return new Recorder().finish({
+    run,
+    schema: [],
+    uncounted: [],
+    broken: [],
+    basis: database,
+    engine: { postgres: [] },
+  });
 }
 
 export function withDescription(changed: Changed, description: Description): Changed {

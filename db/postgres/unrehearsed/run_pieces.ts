@@ -26,7 +26,10 @@ function unfinished({ message }: Failure, state: string): Failure {
 }
 
 async function runAlone(runner: Runner, all: Statement[], index: number, alone: Alone): Promise<Answer<unknown>> {
-  const answer = await runner.run(({ connection }) => atStatement(all, index, () => alone.run(connection)), LONG_SECONDS);
+  const answer = await runner.run(
+    ({ connection }) => atStatement(all, index, () => alone.run(connection)),
+    LONG_SECONDS,
+  );
   if (answer.ok) return answer;
   const isDone = await afterwards(runner, ({ connection }) => alone.clearUp(connection));
   if (isDone !== undefined) return isDone ? { ok: true, value: null } : answer;

@@ -61,7 +61,10 @@ export class StandIn {
     const making = [`CREATE TEMP TABLE ${sql} (${like})`, ...indexes.map((index) => onTable(index, sql))];
     await connection.run([
       // A name with no schema must go on meaning the real table.
-      { sql: "SELECT set_config('search_path', concat_ws(', ', nullif(current_setting('search_path'), ''), 'pg_temp'), true)" },
+      {
+        sql:
+          "SELECT set_config('search_path', concat_ws(', ', nullif(current_setting('search_path'), ''), 'pg_temp'), true)",
+      },
       ...ownerSteps(access, making.map((sql) => ({ sql }))),
     ]);
     const [oid] = (await connection.rows("SELECT $1::regclass::oid", sql))[0]!;

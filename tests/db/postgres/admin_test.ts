@@ -59,7 +59,10 @@ test("an approval runs nothing once the owner no longer offers db:admin", admin,
   await world.approve(asked);
   world.configure({});
   const later = Object.assign(await world.connect(), { token: agent.token });
-  await later.refused("insufficient_scope", "apply_changes", { ...batch(COUNT), action_attestation_id: asked.attestation });
+  await later.refused("insufficient_scope", "apply_changes", {
+    ...batch(COUNT),
+    action_attestation_id: asked.attestation,
+  });
   assert.equal(await runs(world), 0);
 });
 
@@ -82,25 +85,29 @@ test("as written: what fails names its line and changes nothing, and a decline h
 
 for (const engine of [Postgres, LooselyPooled]) {
   const sql = "CREATE TYPE mood AS ENUM ('sad'); ALTER TABLE u ADD mood mood;";
-  test(`${engine.engine}: a file that cannot be one transaction runs in parts`, { ...admin, engine, sql }, async (world) => {
-    const agent = await world.agent(WITH_ADMIN);
-    const asked = await agent.ask(
-      "apply_changes",
-      file(`ALTER TYPE mood ADD VALUE 'glad'; UPDATE u SET mood = 'glad';
+  test(
+    `${engine.engine}: a file that cannot be one transaction runs in parts`,
+    { ...admin, engine, sql },
+    async (world) => {
+      const agent = await world.agent(WITH_ADMIN);
+      const asked = await agent.ask(
+        "apply_changes",
+        file(`ALTER TYPE mood ADD VALUE 'glad'; UPDATE u SET mood = 'glad';
         CREATE INDEX CONCURRENTLY by_mood ON u (mood); VACUUM u;
         DO $$ BEGIN DELETE FROM o WHERE id = 10; COMMIT; END $$;`),
-    );
-    assert.match(asked.text, /not atomic: it runs in 5 parts/);
-    await world.approve(asked);
-    assert.ok((await asked.retry()).value);
-    assert.deepEqual(await world.column("SELECT DISTINCT mood FROM u"), ["glad"]);
+      );
+      assert.match(asked.text, /not atomic: it runs in 5 parts/);
+      await world.approve(asked);
+      assert.ok((await asked.retry()).value);
+      assert.deepEqual(await world.column("SELECT DISTINCT mood FROM u"), ["glad"]);
 
-    const broken = await agent.ask("apply_changes", file("DELETE FROM o; VACUUM o; DROP TABLE nope"));
-    await world.approve(broken);
-    assert.match((await broken.retry()).text, /3 of 3.*before number 3 are committed and stay/);
-    assert.match((await reaches(world, broken, "stopped")).outcome, /may have been committed/);
-    await world.output("audit", "verify");
-  });
+      const broken = await agent.ask("apply_changes", file("DELETE FROM o; VACUUM o; DROP TABLE nope"));
+      await world.approve(broken);
+      assert.match((await broken.retry()).text, /3 of 3.*before number 3 are committed and stay/);
+      assert.match((await reaches(world, broken, "stopped")).outcome, /may have been committed/);
+      await world.output("audit", "verify");
+    },
+  );
 }
 
 test("as written: a kill is settled by asking the server", admin, async (world) => {
