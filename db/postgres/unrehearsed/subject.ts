@@ -28,7 +28,7 @@ export function readSubject(sql: string): Subject | undefined {
   const tokens = tokenize(sql).slice(0, HEAD_TOKENS);
   const head = tokens.map(({ text, word }) => /^(\w+|\.)$/.test(text) ? `${word} ` : "? ").join("");
   for (const [verb, form] of Object.entries(FORMS)) {
-    const spans = new RegExp(form, "d").exec(head)?.indices!.groups!;
+    const spans = new RegExp(form, "d").exec(head)?.indices?.groups;
     if (!spans) continue;
     const tokenAt = (offset: number): (typeof tokens)[number] => tokens[head.slice(0, offset).split(" ").length - 1]!;
     const [start, last] = [tokenAt(spans.name![0]).start, tokenAt(spans.name![1])];
