@@ -85,6 +85,10 @@ export const MIGRATIONS = [
   UPDATE confirmations SET status = iif(outcome = 'executed', 'done', iif(outcome ISNULL, 'stopped', 'failed')),
     outcome = iif(outcome ISNULL, 'It is not known whether it ran.', nullif(outcome, 'executed')) WHERE status = 'spent';
   UPDATE confirmations SET status = 'undone' WHERE status = 'done' AND copy IN (SELECT id FROM copies WHERE status = 'restored');
+  UPDATE confirmations SET delivered = 1, result = json_object(
+    'effect', plan -> 'effect', 'undo_id', (SELECT id FROM copies WHERE id = copy AND status IN ('kept', 'restored')),
+    'confirmed_by', coalesce((SELECT group_concat('passkey:' || a.passkey, ', ') FROM approvals AS a WHERE confirmation = id), '')
+  ) WHERE status IN ('done', 'undone') AND plan NOTNULL;
   CREATE INDEX confirmations_by_status ON confirmations (status);
   CREATE INDEX confirmations_by_copy ON confirmations (copy);
 

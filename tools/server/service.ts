@@ -33,6 +33,16 @@ interface Parts {
   log: Log;
 }
 
+/**
+ * Deno waits without end for the rest of a request's body, even after `Connection: close`. It drops the connection only
+ * when an answer ends short of its stated length, so this one states a byte more than it has.
+ */
+async function hangingUp(response: Response): Promise<Response> {
+  const [body, headers] = [await response.bytes(), new Headers(response.headers)];
+  headers.set("content-length", String(body.length + 1));
+  return new Response(ReadableStream.from([body]), { status: response.status, headers });
+}
+
 export class HttpService {
   readonly #app: Hono;
   readonly #mcp: McpEndpoints;
@@ -100,9 +110,7 @@ export class HttpService {
     const response = isProtected
       ? await this.#app.fetch(request, peer)
       : new Response("Plain HTTP is taken only from http.trusted_proxy.\n", { status: 403 });
-    // The rest of a body that is late would otherwise be waited for.
-    if (response.status === 408) response.headers.set("connection", "close");
     await this.#monitor.answered(request, peer, response);
-    return response;
+    return response.status === 408 ? await hangingUp(response) : response;
   }
 }

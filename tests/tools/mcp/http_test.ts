@@ -179,6 +179,7 @@ test("the HTTP transport", async (world, { step }) => {
     await until(async () => (await service.call(tokens, "list_tables")).status === 429);
     assert.deepEqual(new Set(await statuses), new Set(["408"]));
     assert.ok(await service.isLive(tokens));
+    assert.doesNotMatch(service.log, /"event":"fault"|Error/);
   });
 
   await step("a closed connection cancels its call", async () => {
