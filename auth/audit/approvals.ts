@@ -1,6 +1,6 @@
 import { fingerprintOf, verifyAssertion } from "../passkeys/webauthn.ts";
 import { CONFIRMED_SCOPE, scopesNeededBy } from "../scopes.ts";
-import type { Standing } from "./checkpoint.ts";
+import type { IsOver, Standing } from "./checkpoint.ts";
 import { type AuditRecord, challengeFor, type Head } from "./record.ts";
 
 type Problem = string | undefined;
@@ -78,14 +78,16 @@ export class Approvals {
   }
 
   /** What later records can rest on. It leaves out the grants that `isOver`, and their confirmations. */
-  standing(isOver: (connection: string) => boolean): Standing {
+  standing(isOver: IsOver): Standing {
+    const grants = [...this.#grants.values()].filter((grant) => !isOver(grant));
+    const carried = new Set(grants.map(({ connection }) => connection));
     return {
       strict: this.#strict,
       passkeys: [...this.#passkeys.values()].filter(({ active }) => active)
         .map(({ publicKey, person, rp }) => ({ public_key: publicKey, person, rp })),
-      grants: [...this.#grants.values()].filter(({ connection }) => !isOver(connection)),
+      grants,
       intents: [...this.#intents].map(([seq, call]) => ({ seq, call })),
-      confirmations: [...this.#unspent.values()].filter(({ connection }) => !isOver(connection)),
+      confirmations: [...this.#unspent.values()].filter(({ connection }) => carried.has(connection)),
     };
   }
 

@@ -38,6 +38,9 @@ export type Checkpoint = z.infer<typeof CHECKPOINT>;
 /** The part that `Approvals` keeps. */
 export type Standing = Omit<Checkpoint, "head" | "heads">;
 
+/** Whether no later record can rest on a grant. */
+export type IsOver = (grant: Standing["grants"][number]) => boolean;
+
 /** Adds a field that describes an export, and is no part of the record on that line. `value` is JSON. */
 export function annotate(line: string, name: "checkpoint" | "continued", value: string): string {
   return `{"${name}":${value},${line.slice(1)}`;

@@ -1,7 +1,7 @@
 /** Checks a chain from its first record or from a checkpoint, as a stream. It needs the records and nothing else. */
 import { digestOf } from "../digest.ts";
 import { Approvals } from "./approvals.ts";
-import { CHECKPOINT, type Checkpoint } from "./checkpoint.ts";
+import { CHECKPOINT, type Checkpoint, type IsOver } from "./checkpoint.ts";
 import { readLine } from "./line.ts";
 import { type AuditRecord, GENESIS, type Head, MAX_HEAD_DISTANCE } from "./record.ts";
 
@@ -67,7 +67,7 @@ export class Verifier {
   }
 
   /** What the records after those that were read need in place of them. */
-  checkpoint(heads: Head[], isOver: (connection: string) => boolean): Checkpoint {
+  checkpoint(heads: Head[], isOver: IsOver): Checkpoint {
     return { head: this.#head, heads, ...this.#approvals.standing(isOver) };
   }
 
@@ -110,7 +110,10 @@ export class Verifier {
     }
     if (head.seq !== this.#head.seq) return `the part that goes on from record ${head.seq} stands in its place`;
     const carried = new Set(grants.map(({ connection }) => connection));
-    const own = this.checkpoint(heads.filter((earlier) => this.#isRecent(earlier)), (id) => !carried.has(id));
+    const own = this.checkpoint(
+      heads.filter((earlier) => this.#isRecent(earlier)),
+      ({ connection }) => !carried.has(connection),
+    );
     return digestOf(own) === digest ? undefined : "its checkpoint is not what the records before it say";
   }
 

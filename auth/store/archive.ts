@@ -1,7 +1,7 @@
 /** Moves the oldest records of the audit trail to a file, while the state file is being served. */
 import { appendFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { annotate } from "../audit/checkpoint.ts";
+import { annotate, type IsOver } from "../audit/checkpoint.ts";
 import { type Head, MAX_HEAD_DISTANCE } from "../audit/record.ts";
 import { Verifier } from "../audit/verify.ts";
 import { canonical, digestOf } from "../digest.ts";
@@ -56,21 +56,36 @@ function signedHeads(state: State, last: number, after: number): Head[] {
   );
 }
 
-/** `pages` are the audit log's own. Returns the first and last record that were moved, or throws why none was. */
+/** The oldest intent that a look at the database may yet settle, for which its record is needed. */
+function oldestOpenIntent(state: State): { seq: number; time: string } | undefined {
+  return state.get(
+    `SELECT seq, record ->> 'time' AS time FROM open_commits JOIN audit ON seq = intent
+     WHERE copy IN (SELECT id FROM copies) ORDER BY seq`,
+  );
+}
+
+/**
+ * `pages` are the audit log's own. Returns the first and last record that were moved, and the open intent at which it
+ * stopped early, if it did. Throws why none was moved.
+ */
 export async function archive(
   store: Store,
   pages: Iterable<string[]>,
   before: Date,
   path: string,
-): Promise<{ first: number; last: Head }> {
+): Promise<{ first: number; last: Head; stoppedAt?: number }> {
   const { state, audit, grants } = store;
   const [start, earlier] = [audit.head().seq, audit.archived().seq];
   const verifier = new Verifier({ mayContinue: true });
+  const wanted = new Date(Math.min(+before, Date.now())).toISOString();
+  const intent = oldestOpenIntent(state);
+  const open = intent && intent.time < wanted ? intent : undefined;
   await dropArchived(store);
   const last = await writeNewFile(path, async (draft) => {
-    const finding = await verifier.read(copyOlder(pages, new Date(Math.min(+before, Date.now())).toISOString(), draft));
+    const finding = await verifier.read(copyOlder(pages, open?.time ?? wanted, draft));
     if (!finding.ok) throw new Error(`${finding.problem} Nothing was moved. Keep the state file as evidence.`);
     if (finding.head.seq > earlier) return finding.head;
+    if (open) throw new Error(`Record ${open.seq} begins a change that is running or in doubt. Nothing was moved.`);
     throw new Error(`No record here is from before ${utc(+before)}, so there is nothing to move.`);
   });
   try {
@@ -79,6 +94,9 @@ export async function archive(
       last.seq,
     )!;
     const over = new Set(grants.endedBefore(Date.parse(time) - LATE_CALL_MS));
+    // Without its grant a later call is just as bad, and the checkpoint names nobody who has left.
+    const isOver: IsOver = ({ connection, revoked, authority }) =>
+      over.has(connection) || (revoked === true && authority === "local");
     const seen = audit.head().seq;
     const heads = signedHeads(state, last.seq, last.seq);
     state.transaction(() => {
@@ -86,7 +104,7 @@ export async function archive(
       if (forgot || audit.archived().seq !== earlier) {
         throw new Error("another `forget` or `audit archive` ran meanwhile");
       }
-      const checkpoint = verifier.checkpoint([...heads, ...signedHeads(state, last.seq, seen)], (id) => over.has(id));
+      const checkpoint = verifier.checkpoint([...heads, ...signedHeads(state, last.seq, seen)], isOver);
       state.setNote("archived", canonical(last));
       state.setNote("checkpoint", canonical(checkpoint));
       const summary = `Move the records ${earlier + 1} to ${last.seq} to ${path}`;
@@ -97,5 +115,5 @@ export async function archive(
     throw new Error(`Nothing was moved: ${(error as Error).message}. Try again.`);
   }
   await dropArchived(store);
-  return { first: earlier + 1, last };
+  return { first: earlier + 1, last, stoppedAt: open?.seq };
 }

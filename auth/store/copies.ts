@@ -76,14 +76,19 @@ export class Copies {
 
   /** It is gone for every reader at once. If this process ends before all of it is erased, a sweep does the rest. */
   discard(id: string): void {
+    if (this.eraseSome(id)) return;
+    Deno.unrefTimer(setTimeout(() => Promise.try(() => this.discard(id)).catch(() => {}), 5));
+  }
+
+  /** One step of `discard`. Returns whether all of it is gone. */
+  eraseSome(id: string): boolean {
     const { state } = this;
     const some = `SELECT rowid FROM copy_parts WHERE copy = ? LIMIT ${PARTS_ERASED_AT_ONCE}`;
-    const isGone = state.quickTransaction(() => {
+    return state.quickTransaction(() => {
       state.run("UPDATE copies SET expiresAt = 0 WHERE id = ?", id);
       return state.run(`DELETE FROM copy_parts WHERE rowid IN (${some})`, id) < PARTS_ERASED_AT_ONCE &&
         state.run("DELETE FROM copies WHERE id = ?", id) >= 0;
     });
-    if (!isGone) Deno.unrefTimer(setTimeout(() => Promise.try(() => this.discard(id)).catch(() => {}), 5));
   }
 
   /** The copy of the change that undid this one. */

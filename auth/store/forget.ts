@@ -5,7 +5,9 @@ import { readLine } from "../audit/line.ts";
 import { type AuditRecord, seal } from "../audit/record.ts";
 import { counted } from "../text.ts";
 import { dropArchived } from "./archive.ts";
+import type { Copy } from "./copies.ts";
 import { holds, type Matcher } from "./matcher.ts";
+import { wipeRemnants } from "./remnants.ts";
 import type { State } from "./state.ts";
 import type { Store } from "./store.ts";
 
@@ -13,58 +15,87 @@ import type { Store } from "./store.ts";
 const RECORDS_AT_ONCE = 200;
 const PAUSE_MS = 5;
 
-/** Text that only describes its row. It is replaced, and the row stays. */
-const LABELS = {
-  copies: ["summary", "agent"],
-  confirmations: ["summary", "outcome"],
-  grants: ["agent"],
+/** In these the text is replaced, and the row stays. JSON keeps its shape, and a person who is still here their name. */
+const COLUMNS: Record<string, Record<string, "text" | "json" | "person">> = {
+  approvals: { person: "person" },
+  confirmations: { summary: "text", outcome: "text", note: "text", plan: "json", result: "json", endedBy: "person" },
+  copies: { summary: "text", agent: "text" },
+  enrolments: { person: "person" },
+  grants: { agent: "text", offer: "json", person: "person", holder: "person" },
+  oauth_clients: { metadata: "json" },
+  passkeys: { name: "text" },
 };
 
 /** Names that verifying needs. They are people's and the owner's choice, and never an agent's. */
 const LASTING = ["by", "for", "granted_by", "confirmed_by", "approvers", "person", "user"] as const;
 
+interface Label {
+  table: string;
+  column: string;
+  rowid: number;
+}
+
 /** Where the text is. */
 export interface Traces {
   /** Each goes whole, since a copy that lacks a row could not be put back. */
   copies: string[];
-  confirmations: string[];
-  labels: { table: string; column: string; id: string }[];
-  clients: string[];
+  /** The requests whose stored call holds it. */
+  calls: string[];
+  labels: Label[];
   records: number[];
   /** Records from which it cannot be erased without breaking the chain, and the time of the latest. */
   lasting: number[];
   lastingUntil?: string;
+  /** Those whose name holds it, and who have a passkey or a live grant. */
+  people: string[];
+  /** Whether it is in what the archives have left for verifying. */
+  inCheckpoint: boolean;
 }
+
+type Row = Record<string, string | null> & { at: number };
 
 /** Row by row, so that no read stays open and no more than one part is in memory. */
-function* rowsOf<Row>(state: State, table: string, columns: string): Generator<Row> {
+function* rowsOf(state: State, table: string, columns: string[]): Generator<Row> {
   const sql = `SELECT rowid AS at, ${columns} FROM ${table} WHERE rowid > ? ORDER BY rowid LIMIT 1`;
-  for (let row, at = 0; (row = state.get<Row & { at: number }>(sql, at)); at = row.at) yield row;
+  for (let row, at = 0; (row = state.get<Row>(sql, at)); at = row.at) yield row;
 }
 
-function idsWithJson(state: State, table: string, columns: string[], matches: Matcher): string[] {
+function jsonHolds(json: string | null | undefined, matches: Matcher): boolean {
+  return holds(JSON.parse(json ?? "null"), matches);
+}
+
+function idsWithJson(state: State, table: string, [id, column]: [string, string], matches: Matcher): string[] {
   return [
-    ...rowsOf<Record<string, string | null>>(state, table, `id, ${columns}`)
-      .filter((row) => columns.some((column) => holds(JSON.parse(row[column] ?? "null"), matches)))
-      .map(({ id }) => id!),
+    ...rowsOf(state, table, [id, column]).filter((row) => jsonHolds(row[column], matches)).map((row) => row[id]!),
   ];
 }
 
 function findCopies(state: State, matches: Matcher): string[] {
-  const ids = new Set(idsWithJson(state, "copies", ["manifest"], matches));
-  for (const { copy, part } of rowsOf<{ copy: string; part: string }>(state, "copy_parts", "copy, part")) {
+  const ids = new Set([
+    ...idsWithJson(state, "copies", ["id", "manifest"], matches),
+    ...idsWithJson(state, "copy_batches", ["copy", "manifest"], matches),
+  ]);
+  for (const { copy, part } of rowsOf(state, "copy_parts", ["copy", "part"])) {
     // As text, since parsing would round a long number.
-    if (!ids.has(copy) && matches(part.slice(part.indexOf('"rows":') + '"rows":'.length))) ids.add(copy);
+    if (!ids.has(copy!) && matches(part!.slice(part!.indexOf('"rows":') + '"rows":'.length))) ids.add(copy!);
   }
   return [...ids];
 }
 
-function findLabels(state: State, matches: Matcher): Traces["labels"] {
-  return Object.entries(LABELS).flatMap(([table, columns]) => [
-    ...rowsOf<Record<string, string | null>>(state, table, `id, ${columns}`).flatMap((row) =>
-      columns.filter((column) => holds(row[column], matches)).map((column) => ({ table, column, id: row.id! }))
-    ),
-  ]);
+function findPeople({ passkeys, grants }: Store, matches: Matcher): string[] {
+  const names = [...passkeys.list().map(({ person }) => person), ...grants.live().flatMap((g) => [g.person, g.holder])];
+  return [...new Set(names)].filter((name) => name !== null).filter(matches);
+}
+
+function* findLabels(state: State, matches: Matcher, people: string[]): Generator<Label> {
+  for (const [table, columns] of Object.entries(COLUMNS)) {
+    for (const row of rowsOf(state, table, Object.keys(columns))) {
+      for (const [column, kind] of Object.entries(columns)) {
+        if (kind === "person" && people.includes(row[column]!)) continue;
+        if ((kind === "json" ? jsonHolds : holds)(row[column], matches)) yield { table, column, rowid: row.at };
+      }
+    }
+  }
 }
 
 function fieldsWith(record: AuditRecord, matches: Matcher): (typeof ERASABLE)[number][] {
@@ -72,19 +103,17 @@ function fieldsWith(record: AuditRecord, matches: Matcher): (typeof ERASABLE)[nu
 }
 
 /** `pages` are those of `AuditLog.pagesAfter`. It changes nothing. */
-export function findTraces(
-  { state }: Store,
-  pages: Iterable<{ lines: string[]; last: number }>,
-  matches: Matcher,
-): Traces {
+export function findTraces(store: Store, pages: Iterable<{ lines: string[]; last: number }>, matches: Matcher): Traces {
+  const { state } = store;
+  const people = findPeople(store, matches);
   const traces: Traces = {
     copies: findCopies(state, matches),
-    confirmations: idsWithJson(state, "confirmations", ["preview", "plan"], matches),
-    labels: findLabels(state, matches),
-    clients: state.all<{ id: string; name: string }>("SELECT id, metadata ->> 'name' AS name FROM oauth_clients")
-      .filter(({ name }) => holds(name, matches)).map(({ id }) => id),
+    calls: idsWithJson(state, "confirmations", ["id", "preview"], matches),
+    labels: [...findLabels(state, matches, people)],
     records: [],
     lasting: [],
+    people,
+    inCheckpoint: jsonHolds(state.note("checkpoint"), matches),
   };
   for (const { lines, last } of pages) {
     for (const [i, text] of lines.entries()) {
@@ -105,46 +134,48 @@ export function findTraces(
   return traces;
 }
 
-function eraseRows(
-  { state, audit }: Store,
-  { copies, confirmations, labels, clients }: Traces,
-  matches: Matcher,
-): void {
-  const [copyIds, ids] = [JSON.stringify(copies), JSON.stringify(confirmations)];
-  const within = "IN (SELECT value FROM json_each(?))";
-  const relabelled = labels.filter(({ table }) => table === "confirmations").map(({ id }) => id);
+/** A change that is running needs its copy, and would write the text again when it ends. */
+function closeRequests(state: State, { copies, calls, labels }: Traces): void {
+  const rowids = labels.filter(({ table }) => table === "confirmations").map(({ rowid }) => rowid);
+  const lists = [copies, calls, rowids].map((list) => JSON.stringify(list));
+  const [inCopies, inCalls, inLabels] = [1, 2, 3].map((i) => `IN (SELECT value FROM json_each(?${i}))`);
+  const holdsIt = `(copy ${inCopies} OR id ${inCalls} OR rowid ${inLabels})`;
+  const isRunning = state.get(
+    `SELECT 1 FROM confirmations WHERE status IN ('rehearsing', 'running') AND aliveUntil > ?4 AND ${holdsIt}
+     UNION ALL SELECT 1 FROM open_commits WHERE aliveUntil > ?4 AND (copy ${inCopies} OR undoes ${inCopies})`,
+    ...[...lists, Date.now()],
+  );
+  if (isRunning) {
+    throw new Error("A change that holds the text is running. Nothing was erased. Try again once it ends.");
+  }
   state.run(
     `UPDATE confirmations SET status = 'withdrawn', preview = NULL, outcome = 'The owner erased text that it held.'
-     WHERE status IN ('waiting', 'approved') AND (id ${within} OR copy ${within})`,
-    JSON.stringify([...confirmations, ...relabelled]),
-    copyIds,
+     WHERE status IN ('waiting', 'approved') AND ${holdsIt}`,
+    ...lists,
   );
-  // A declined one must stay, so that the decline holds. Its plan names tables, and no value.
-  for (
-    const { id, plan } of state.all<Record<string, string>>(
-      `SELECT id, plan FROM confirmations WHERE id ${within}`,
-      ids,
-    )
-  ) {
-    state.run(
-      "UPDATE confirmations SET preview = NULL, plan = ? WHERE id = ?",
-      plan ? without(plan, matches) : null,
-      id!,
-    );
-  }
-  for (const { table, column, id } of labels) state.run(`UPDATE ${table} SET ${column} = ? WHERE id = ?`, ERASED, id);
-  const rename = `UPDATE oauth_clients SET metadata = json_set(metadata, '$.name', ?) WHERE id ${within}`;
-  state.run(rename, ERASED, JSON.stringify(clients));
-  const kept = state.all<{ id: string; database: string; source: string }>(
-    `SELECT id, database, source FROM copies WHERE id ${within} AND status NOT IN ('writing', 'proposed')`,
-    copyIds,
-  );
-  for (const { id, database, source } of kept) {
+  state.run(`UPDATE confirmations SET preview = NULL WHERE copy ${inCopies} OR id ${inCalls}`, ...lists.slice(0, 2));
+}
+
+function eraseLabel(state: State, { table, column, rowid }: Label, matches: Matcher): void {
+  const value = state.get<Row>(`SELECT ${column} AS value FROM ${table} WHERE rowid = ?`, rowid)?.value;
+  const isJson = COLUMNS[table]![column] === "json";
+  // The row may have been written since it was found.
+  if (!(isJson ? jsonHolds : holds)(value, matches)) return;
+  const sql = `UPDATE OR REPLACE ${table} SET ${column} = ? WHERE rowid = ?`;
+  state.run(sql, isJson ? without(value!, matches) : ERASED, rowid);
+}
+
+/** From here on no reader finds the copies. Their parts are erased afterwards, a few at a time. */
+function eraseRows({ state, audit }: Store, traces: Traces, matches: Matcher): void {
+  closeRequests(state, traces);
+  for (const label of traces.labels) eraseLabel(state, label, matches);
+  for (const id of traces.copies) {
+    const copy = state.get<Copy>("UPDATE copies SET expiresAt = 0 WHERE id = ? RETURNING database, source, status", id);
+    if (!copy || copy.status === "writing" || copy.status === "proposed") continue;
     const summary = "Purge a copy that held a text to be forgotten";
-    audit.append({ event: "purge", database, source: source || undefined, undo_id: id, summary });
+    audit.append({ event: "purge", database: copy.database, source: copy.source || undefined, undo_id: id, summary });
   }
-  state.run(`DELETE FROM copies WHERE id ${within}`, copyIds);
-  const summary = `Forget a text: ${counted(copies.length, "copy", "copies")} purged`;
+  const summary = `Forget a text: ${counted(traces.copies.length, "copy", "copies")} purged`;
   audit.append({ event: "forget", summary });
 }
 
@@ -169,14 +200,15 @@ function eraseRecords({ state, audit }: Store, records: number[], matches: Match
   audit.append({ event: "forget", forgot, summary: `Forget a text: erased from ${counted(records.length, "record")}` });
 }
 
-/** Returns false if a long read by another process has kept old pages in the write-ahead log. */
+/** Returns false if the text may still be in the bytes of the file or of its write-ahead log. */
 export async function forget(store: Store, traces: Traces, matches: Matcher): Promise<boolean> {
-  const { state } = store;
+  const { state, copies } = store;
   await dropArchived(store);
   state.transaction(() => eraseRows(store, traces, matches));
+  for (const id of traces.copies) while (!copies.eraseSome(id)) await sleep(PAUSE_MS);
   for (let i = 0; i < traces.records.length; i += RECORDS_AT_ONCE) {
     await sleep(PAUSE_MS);
     state.transaction(() => eraseRecords(store, traces.records.slice(i, i + RECORDS_AT_ONCE), matches));
   }
-  return state.scrub();
+  return await wipeRemnants(state, matches);
 }

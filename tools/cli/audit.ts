@@ -124,8 +124,9 @@ async function archiveChain(stateDir: string, path: string, { before }: Flags): 
   const time = parseTime(before);
   if (!time) throw new Error("Say which records to move, as in `audit archive --before 90d FILE`.");
   using store = new Store(stateDir);
-  const { first, last } = await archive(store, inLittleMemory(store.audit.pages()), time, path);
+  const { first, last, stoppedAt } = await archive(store, inLittleMemory(store.audit.pages()), time, path);
   print(`Moved ${counted(last.seq - first + 1, "record")}, ${first} to ${last.seq}, to ${path}.`, `Head: ${last.hash}`);
+  if (stoppedAt) warn(`It stopped at record ${stoppedAt}, which begins a change that is running or in doubt.`);
 }
 
 async function demandExport(path: string): Promise<void> {

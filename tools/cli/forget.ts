@@ -43,15 +43,23 @@ export async function run({ config, operands: [text = ""], flags }: Invocation):
   demandState(stateDir);
   using store = new Store(stateDir);
   const traces = findTraces(store, inLittleMemory(store.audit.pagesAfter(store.audit.archived().seq)), matches);
-  const { copies, confirmations, labels, clients, records } = traces;
+  const { copies, calls, labels, records, people, inCheckpoint } = traces;
   const isClean = flags["dry-run"] || await forget(store, traces, matches);
-  const others = confirmations.length + labels.length + clients.length;
+  const others = calls.length + labels.length;
   print(
     `${flags["dry-run"] ? "Would erase" : "Erased"} it from ${counted(records.length, "audit record")}, ` +
       `${counted(copies.length, "copy", "copies")} of rows and ${counted(others, "other place")} in the state file.`,
     ...copies.length > 0 ? [`A copy goes whole, so its change can no longer be undone: ${copies.join(", ")}.`] : [],
     "This does not reach the databases, or any backup, archive or export.",
+    ...people.map((name) =>
+      `${name} has a passkey or a live grant, and so stays. Run \`passkeys remove ${name}\` first.`
+    ),
+    ...inCheckpoint
+      ? ["The archives' checkpoint names it. Archive again once the grants that it concerns have ended."]
+      : [],
   );
   printLasting(traces);
-  if (!isClean) throw new Error("Another process is reading the state file, which keeps old pages. Run this again.");
+  if (!isClean) {
+    throw new Error("Old bytes may still hold it, as when another process reads the state file. Run this again.");
+  }
 }

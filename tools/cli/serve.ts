@@ -38,6 +38,7 @@ export async function run(invocation: Invocation): Promise<void> {
   if (flags.permissions && opened.outage) throw new Error(opened.outage);
   if (flags.permissions) return print(JSON.stringify({ gate: held(probes), ...opened.held }));
 
+  if (store.state.note("backup")) (await import("./backup.ts")).startFromBackup(config, store, [opened]);
   await using site = parts.loopbackPages(config, store, warn, [source, opened.database]);
   const pages = parts.servicePages(config) ?? site;
   if (pages === site && !config.account) site.resume();

@@ -55,14 +55,8 @@ export async function run(invocation: Invocation): Promise<void> {
     (["SIGINT", "SIGTERM"] as const).forEach((signal) => Deno.addSignalListener(signal, stop))
   );
   const pages = { rp: new URL(origin).hostname, link: (path: string) => Promise.resolve(origin + path) };
-  const [{ Log }, { recover }, { sourceFiles }] = await Promise.all([
-    import("../server/log.ts"),
-    import("../../auth/store/backup.ts"),
-    import("./backup.ts"),
-  ]);
-  const recovered = recover(store, sourceFiles(config, (_, i) => opened[i]!.database.name));
-  if (recovered) warn(`${recovered}. Revoke and remove again what you have revoked or removed since.`);
-  const log = new Log(warn);
+  if (store.state.note("backup")) (await import("./backup.ts")).startFromBackup(config, store, opened);
+  const log = new (await import("../server/log.ts")).Log(warn);
   const gates: Gate[] = [];
   for (const [i, source] of config.sources.entries()) {
     const parts = { config, source, database: opened[i]!.database, store, pages, warn: log.warner(source.name) };

@@ -2,7 +2,10 @@
 import assert from "node:assert/strict";
 import { Store } from "../../../auth/store/store.ts";
 import { erased, linesOf, rechain, recordsOf, stateOf, verify } from "../../support/chain.ts";
+import { holdMidway, inBatches, items } from "../../support/batches.ts";
+import { Passkey, post } from "../../support/passkey.ts";
 import { ROOT } from "../../support/process.ts";
+import { approveAndRun, reaches } from "../../support/requests.ts";
 import { ALL, contract, test, WITH_SCHEMA } from "../../support/world.ts";
 
 const ADDRESS = "maria.lopez@x.test";
@@ -63,6 +66,102 @@ contract("`forget` erases a text wherever an agent or a change has put it", {
   for (const { undo_id } of [unrelated, quoted, cut]) await world.output("restore", undo_id);
   assert.deepEqual(await world.column("SELECT id FROM o ORDER BY id"), [10, 11, 12, 14]);
   await named.ok("list_tables");
+});
+
+contract("`forget` reaches notes, results, batches and row history", {
+  sql: `${items(30)} UPDATE item SET note = '${ADDRESS}' WHERE id = 25;
+    CREATE TABLE mail(address text PRIMARY KEY, n integer); INSERT INTO mail VALUES ('${ADDRESS}', 1), ('b@x.test', 1);`,
+}, async (world) => {
+  const agent = await world.agent(WITH_SCHEMA);
+  const history = async (address) => (await agent.ok("list_changes", { table: "mail", key: { address } })).changes;
+  const declined = await agent.ask("delete_rows", { table: "o", where: "id = 10" });
+  await post(`${declined.link}/decline`, { note: `Ask ${ADDRESS} first` });
+  await world.confirmed(agent, "apply_changes", inBatches("UPDATE item SET note = 'new'", 10));
+  await world.confirmed(agent, "update_rows", { table: "mail", set: { n: 2 }, where: "address LIKE 'm%'" });
+  await world.confirmed(agent, "update_rows", { table: "mail", set: { n: 2 }, where: "address LIKE 'b%'" });
+  // Its result, which names the table, waits for the agent's retry.
+  const unattended = await agent.ask("apply_changes", {
+    script: `CREATE TABLE "${ADDRESS}"(x integer)`,
+    reason: "New",
+  });
+  await approveAndRun(world, unattended);
+  await reaches(world, unattended, "done");
+  // Only its stored call holds the text.
+  const reasoned = await world.confirmed(agent, "apply_changes", {
+    statements: [{ sql: "DELETE FROM o WHERE id = 11" }],
+    reason: `${"Long ago, ".repeat(25)}${ADDRESS} asked for it`,
+  });
+  assert.equal((await history(ADDRESS)).length, 1);
+
+  assert.match(await world.unchanged(() => world.output("forget", ADDRESS)), /3 copies/);
+  assert.doesNotMatch(await stored(world), /maria/i);
+  assert.match(await world.output("audit", "verify"), /intact/);
+  assert.deepEqual([(await history(ADDRESS)).length, (await history("b@x.test")).length], [0, 1]);
+  assert.match((await declined.retry()).text, /^confirmation_declined.*\(erased\)/s);
+  assert.equal((await world.unchanged(() => unattended.retry())).value.effect.schema[0].name, "(erased)");
+  assert.equal((await agent.ok("list_changes", { requests: true })).requests.length, 6);
+  for (const { link } of [declined, unattended]) assert.ok((await fetch(link, { method: "HEAD" })).ok);
+  await world.confirmed(agent, "undo", { undo_id: reasoned.undo_id });
+});
+
+test("`forget` waits for a change that holds the text to end", { base: items(300) }, async (world) => {
+  const agent = await world.agent();
+  const asked = await agent.ask("apply_changes", inBatches(`UPDATE item SET note = '${ADDRESS}'`, 10));
+  await world.approve(asked);
+  const { reply, release } = await holdMidway(world, asked.retry, "note <> 'old'", 300);
+  assert.match((await world.command("forget", ADDRESS)).err, /is running. Nothing was erased/);
+  const file = `${world.folder}/old.jsonl`;
+  assert.match((await world.command("audit", "archive", "--before", "0s", file)).err, /stopped at record.*running/);
+  release();
+  assert.equal((await reply).value.effect.tables[0].updated, 300);
+  assert.match((await world.command("forget", ADDRESS)).out, /1 copy/);
+  Deno.removeSync(file);
+  assert.doesNotMatch(await stored(world), /maria/i);
+  assert.match(await world.output("audit", "verify"), /intact/);
+});
+
+test("an approver who has left can be forgotten, once removed and archived", async (world) => {
+  const maria = await world.enrol(new Passkey(), ADDRESS);
+  const [own, other] = [await world.connect(), await world.agent()];
+  const { link, token } = await own.refused("authorization_required", "list_tables");
+  await maria.approve(link, { scopes: ALL, duration: "1h" });
+  own.token = token;
+  await own.ok("list_tables");
+  const asked = await other.ask("delete_rows", { table: "o", where: "id = 10" });
+  await maria.approve(asked.link);
+  const { undo_id } = (await asked.retry()).value;
+
+  assert.match(await world.output("forget", ADDRESS), /has a passkey or a live grant.*passkeys remove/);
+  await own.ok("list_tables");
+  await world.output("passkeys", "remove", ADDRESS);
+  const [, wayOut] = /`(audit archive .*) FILE`/.exec(await world.output("forget", ADDRESS));
+  await world.output(...wayOut.split(" "), `${world.folder}/old.jsonl`);
+  assert.doesNotMatch(await world.output("forget", ADDRESS), /cannot|stays|checkpoint/);
+  assert.doesNotMatch(await stored(world), /maria/i);
+  await world.confirmed(other, "undo", { undo_id });
+  const whole = Deno.readTextFileSync(`${world.folder}/old.jsonl`) + await world.output("audit", "export");
+  assert.match((await verify(world, whole)).out, /intact/);
+});
+
+test("`forget` overwrites the old copies of rows that SQLite has moved", async (world) => {
+  using store = new Store(world.stateDir);
+  const { state } = store;
+  state.quickTransaction(() => {
+    for (let i = 1; i <= 3000; i++) {
+      const agent = `${i % 3 ? "other" : ADDRESS} ${"x".repeat(300 + i * 37 % 400)}`;
+      const grant = { id: `grant_${i}`, authority: "local", status: "revoked", scopes: "", expiresAt: 0, offer: null };
+      store.grants.add(`${i}`, { ...grant, agent, database: "", source: "", user: "" });
+      state.run("UPDATE grants SET user = ? WHERE rowid = ?", "y".repeat(i * 7919 % 900), i - i * i % 11);
+    }
+  });
+  const others = () => state.all("SELECT * FROM grants WHERE agent LIKE 'other%'");
+  const before = others();
+  state.scrub();
+  assert.ok((await stored(world)).split(ADDRESS).length - 1 > 1000, "some are there twice");
+  await world.output("forget", ADDRESS);
+  assert.doesNotMatch(await stored(world), /maria|lopez/);
+  assert.deepEqual(others(), before);
+  assert.equal(state.get("PRAGMA integrity_check").integrity_check, "ok");
 });
 
 test("`forget` finds a text however it is spelt, and refuses one that is too short", async (world) => {

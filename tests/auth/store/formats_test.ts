@@ -15,7 +15,9 @@ function load(world, file) {
   const state = world.use(stateOf(world));
   state.exec(fixture(file));
   const name = world.database.replace(/:[^:/]*@/, "@");
-  for (const table of ["grants", "copies"]) state.prepare(`UPDATE ${table} SET database = ?, expiresAt = 9e12`).run(name);
+  for (const table of ["grants", "copies"]) {
+    state.prepare(`UPDATE ${table} SET database = ?, expiresAt = 9e12`).run(name);
+  }
   return state;
 }
 
@@ -102,30 +104,35 @@ for (
   }
 }
 
-test("the clients of state_2_service.sql stay signed in, and find their requests", { prepared: false }, async (world) => {
-  const state = load(world, "state_2_service.sql");
-  state.exec("UPDATE oauth_secrets SET expiresAt = 9e12; UPDATE confirmations SET expiresAt = 9e12");
-  const { live, revoked } = JSON.parse(fixture("state_2_service.json"));
-  const service = await Service.start(world, { sources: { shop: { database: "data.db", approvals: 2 } } });
-  assert.equal((await service.call(revoked, "list_tables")).status, 401);
-  const agent = await service.agent({ ...live, ...(await service.refresh(live)).body });
-  const { requests } = await agent.ok("list_changes", { requests: true });
-  assert.deepEqual(requests.map(({ state }) => state), ["withdrawn", "declined", "done", "done", "undone"]);
-  await world.unchanged(async () => {
-    world.exec("DELETE FROM o WHERE id = 11");
-    await world.output("restore", requests[2].undo_id);
-  });
-  await world.output("passkeys", "remove", "raj");
-  assert.equal((await service.call(live, "list_tables")).status, 401);
-  assert.match(await world.output("audit", "verify"), /intact/);
-});
+test(
+  "the clients of state_2_service.sql stay signed in, and find their requests",
+  { prepared: false },
+  async (world) => {
+    const state = load(world, "state_2_service.sql");
+    state.exec("UPDATE oauth_secrets SET expiresAt = 9e12; UPDATE confirmations SET expiresAt = 9e12");
+    const { live, revoked } = JSON.parse(fixture("state_2_service.json"));
+    const service = await Service.start(world, { sources: { shop: { database: "data.db", approvals: 2 } } });
+    assert.equal((await service.call(revoked, "list_tables")).status, 401);
+    const agent = await service.agent({ ...live, ...(await service.refresh(live)).body });
+    const { requests } = await agent.ok("list_changes", { requests: true });
+    assert.deepEqual(requests.map(({ state }) => state), ["withdrawn", "declined", "done", "done", "undone"]);
+    await world.unchanged(async () => {
+      world.exec("DELETE FROM o WHERE id = 11");
+      await world.output("restore", requests[2].undo_id);
+    });
+    await world.output("passkeys", "remove", "raj");
+    assert.equal((await service.call(live, "list_tables")).status, 401);
+    assert.match(await world.output("audit", "verify"), /intact/);
+  },
+);
 
 test("an export and a copy from a newer release are refused, and left as they are", async (world) => {
   const { undo_id } = await world.confirmed(await world.agent(), "delete_rows", { table: "o", where: "id = 10" });
   const newer = (await world.output("audit", "export")).replace('"v":3', '"v":4');
   assert.match((await verify(world, newer)).err, /format version 4, from a newer release; upgrade/);
   using state = stateOf(world);
-  const setVersion = (version) => state.exec(`UPDATE copies SET manifest = json_set(manifest, '$.version', ${version})`);
+  const setVersion = (version) =>
+    state.exec(`UPDATE copies SET manifest = json_set(manifest, '$.version', ${version})`);
   setVersion(4);
   assert.match((await world.unchanged(() => world.command("restore", undo_id))).err, /newer release; upgrade/);
   assert.match((await world.command("restore", undo_id, "--sql")).err, /newer release; upgrade/);

@@ -1,7 +1,8 @@
 // The drill in docs/service.md: back up under load, lose the machine, and start from the backup in another folder.
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
-import { descendants, isAlive, until } from "../../support/process.ts";
+import { batch } from "../../support/changes.ts";
+import { descendants, isAlive, PROGRAM, until } from "../../support/process.ts";
 import { Service } from "../../support/service.ts";
 import { contract, test } from "../../support/world.ts";
 
@@ -19,6 +20,9 @@ contract("passkeys, grants and undo work from a backup that was made under load"
     undoIds.push((await confirmed("delete_rows", { table: "o", where: `id = ${id}` })).undo_id);
   }
 
+  const usedSince = await agent.ask("apply_changes", batch("INSERT INTO secret VALUES ('once')"));
+  await (await service.signIn()).approve(usedSince);
+
   const backup = `${world.folder}/backup.db`;
   let [loaded, calls] = [true, 0];
   const load = Promise.all([1, 2, 3].map(async () => {
@@ -34,6 +38,7 @@ contract("passkeys, grants and undo work from a backup that was made under load"
   const last = Number(/record (\d+)/.exec(told)[1]);
   const head = world.records()[last - 1].hash;
   await world.output("revoke", revokedSince.id);
+  const lostCopy = (await usedSince.retry()).value.undo_id;
   const [grantedSince, renewed] = [await service.grant(), (await service.refresh(refreshedSince)).body];
 
   const children = await descendants(service.child.pid);
@@ -61,13 +66,31 @@ contract("passkeys, grants and undo work from a backup that was made under load"
   assert.equal((await service.refresh(tokens)).status, 200);
   assert.ok(await service.isLive(await service.grant()));
   assert.match(await world.output("audit", "verify", "--head", head), /intact/);
+  assert.equal((await world.unchanged(() => usedSince.retry())).code, "confirmation_required");
   // As the guide warns.
+  assert.match((await world.command("restore", lostCopy)).err, /no copy/);
   assert.ok(await service.isLive(revokedSince));
   assert.ok(!await service.isLive(grantedSince));
   assert.equal((await service.refresh({ ...refreshedSince, ...renewed })).status, 400);
   await service.stop();
   await service.launch();
   assert.equal(world.records().filter(({ event }) => event === "recovery").length, 1);
+});
+
+test("a server on stdio starts from a backup, one source at a time", async (world) => {
+  const settings = { sources: { a: { database: "data.db" }, b: { database: "data.db" } } };
+  world.configure(settings);
+  const tokens = {};
+  for (const source of ["a", "b"]) tokens[source] = (await world.grant(await world.connect({ source }))).token;
+  const folder = `${world.folder}/new machine`;
+  Deno.mkdirSync(`${folder}/state`, { recursive: true });
+  await world.output("backup", `${folder}/state/state.db`);
+  for (const name of ["agentadmit.yaml", "data.db"]) Deno.copyFileSync(`${world.folder}/${name}`, `${folder}/${name}`);
+  for (const [source, token] of Object.entries(tokens)) {
+    const args = ["run", "--allow-all", PROGRAM.entry, "serve", "--dir", folder, "--source", source];
+    await Object.assign(await world.spawn({ command: PROGRAM.executable, args }), { token }).ok("list_tables");
+  }
+  assert.equal(world.log.match(/Start from the backup of .* in place of/g).length, 2);
 });
 
 test("`backup` makes one private file, overwrites none, and makes up no state", async (world) => {
