@@ -38,11 +38,12 @@ export function erase<T extends Erasable>(record: T, fields: string[] = Object.k
   const [salts, erased] = [{ ...record.salts }, { ...record.erased }];
   for (const field of fields as ErasableField[]) {
     erased[field] = sha256(canonical([salts[field], record[field] ?? null]));
-    rest[field] = salts[field] = undefined;
+    delete rest[field];
+    delete salts[field];
   }
   return Object.assign(rest, { salts: unlessEmpty(salts), erased: unlessEmpty(erased) });
 }
 
 function unlessEmpty(values: ByField<string>): ByField<string> | undefined {
-  return Object.values(values).some((value) => value !== undefined) ? values : undefined;
+  return Object.keys(values).length > 0 ? values : undefined;
 }

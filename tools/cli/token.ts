@@ -1,14 +1,15 @@
 /** A bearer token for a client that has no browser. A human grants it on the same page as any other access. */
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Invitation } from "../../auth/authority.ts";
-import type { GateSetup } from "../../auth/gate/call_context.ts";
-import { pathOf } from "../../auth/oauth/resources.ts";
+import { pathOf, type Resource } from "../../auth/oauth/resources.ts";
 import { exchange } from "../../auth/oauth/tickets.ts";
 import { type Grant, standingOf } from "../../auth/store/grants.ts";
 import { Store } from "../../auth/store/store.ts";
 import { brief, PERSON, utc } from "../../auth/text.ts";
 import { onlySource } from "../../config.ts";
-import { assemble, openSource } from "../server/assemble.ts";
+import { SupervisorClient } from "../../db/open.ts";
+import { childEnvironment } from "../../db/runtime/program.ts";
+import { openSource, resourceOf } from "../server/assemble.ts";
 import { endpointOf } from "../server/endpoint.ts";
 import { connectedConfig } from "../server/launch.ts";
 import type { Invocation } from "./invocation.ts";
@@ -19,7 +20,7 @@ const LIFETIME_MS = 90 * 86_400_000;
 
 type Granted = { grant: Grant; token: string };
 
-async function waitForApproval({ store: { grants } }: GateSetup, { grant: id, token }: Invitation): Promise<Granted> {
+async function waitForApproval({ grants }: Store, { grant: id, token }: Invitation): Promise<Granted> {
   for (const signal of ["SIGINT", "SIGTERM"] as const) {
     Deno.addSignalListener(signal, () => grants.decline(grants.byId(id!)!));
   }
@@ -32,13 +33,13 @@ async function waitForApproval({ store: { grants } }: GateSetup, { grant: id, to
   }
 }
 
-async function takePasted(setup: GateSetup, agent: string): Promise<Granted> {
+async function takePasted(resource: Resource, agent: string): Promise<Granted> {
   warn("AgentAdmit then shows a one-time token. Paste it here, and press Enter.");
   let text = "";
   for await (const chunk of Deno.stdin.readable.pipeThrough(new TextDecoderStream())) {
     if ((text += chunk).includes("\n")) break;
   }
-  return await exchange(setup, text.trim(), agent);
+  return await exchange(resource, text.trim(), agent);
 }
 
 export async function run(invocation: Invocation): Promise<void> {
@@ -49,13 +50,13 @@ export async function run(invocation: Invocation): Promise<void> {
   const config = await connectedConfig(invocation);
   if (person && config.account) throw new Error("--for needs the local authority: the hosted service has one user.");
   const [source, { origin }] = [onlySource(config), endpointOf(config)];
-  await using opened = await openSource(config, source);
+  await using supervisor = new SupervisorClient(invocation.program, childEnvironment());
+  await using opened = await openSource(config, source, { supervisor });
   using store = new Store(config.stateDir);
   const pages = { rp: new URL(origin).hostname, link: (path: string) => Promise.resolve(origin + path) };
-  await using parts = await assemble({ config, source, database: opened.database, store, pages, warn });
-  const { setup } = parts.gate;
+  const resource = await resourceOf({ config, source, database: opened.database, store, pages, warn });
 
-  const invitation = await setup.authority.invite(agent, "the terminal that ran `token`");
+  const invitation = await resource.authority.invite(agent, "the terminal that ran `token`");
   if (invitation.kind !== "invitation") throw new Error(`AgentAdmit could not be asked (${invitation.reason}).`);
   if (invitation.needsPasskey) {
     store.grants.decline(store.grants.byId(invitation.grant!)!);
@@ -63,7 +64,7 @@ export async function run(invocation: Invocation): Promise<void> {
   }
   if (invitation.grant) {
     store.grants.amendOffer(invitation.grant, { bearer: true, for: person });
-    setup.notify(`${agent} asks for a token${source.name && ` for ${source.name}`}.`, invitation.link);
+    resource.notify(`${agent} asks for a token${source.name && ` for ${source.name}`}.`, invitation.link);
     warn(
       `Have an approver open this link while \`serve --http\` runs. Its page must show ${invitation.grant.slice(-6)}.`,
     );
@@ -72,7 +73,7 @@ export async function run(invocation: Invocation): Promise<void> {
   // A pipe that keeps only the last line would swallow it.
   if (!Deno.stdout.isTerminal()) warn(invitation.link);
 
-  const { grant, token } = await (invitation.grant ? waitForApproval(setup, invitation) : takePasted(setup, agent));
+  const { grant, token } = await (invitation.grant ? waitForApproval(store, invitation) : takePasted(resource, agent));
   const until = grant.expiresAt ?? Date.now() + LIFETIME_MS;
   const binding = { client: "token", source: source.name, grantId: grant.id };
   const bearer = store.state.transaction(() => store.oauthSecrets.issue("access", binding, { token }, until));
@@ -81,4 +82,5 @@ export async function run(invocation: Invocation): Promise<void> {
     `Send it to ${origin}${pathOf(source.name)} in the header "Authorization: Bearer TOKEN".`,
   );
   print(bearer);
+  await resource.authority.close();
 }

@@ -1,10 +1,10 @@
 /** Puts a database, an authority and a gate together for each source, as a config says. */
-import type { Authority, Subject } from "../../auth/authority.ts";
 import { Changes } from "../../auth/changes/changes.ts";
 import { Runner } from "../../auth/changes/runner.ts";
 import type { ActorSetup } from "../../auth/gate/actor.ts";
 import { Gate } from "../../auth/gate/gate.ts";
 import type { Pages } from "../../auth/local/authority.ts";
+import type { Resource } from "../../auth/oauth/resources.ts";
 import { notifier } from "./notify.ts";
 import { Ports } from "../../auth/store/ports.ts";
 import { STATE_APPLICATION_ID } from "../../auth/store/state.ts";
@@ -19,6 +19,15 @@ import { warn as warnOwner } from "../cli/terminal.ts";
 const SWEEP_EVERY_MS = 10 * 60_000;
 
 type Warn = (message: string) => void;
+
+interface Parts {
+  config: Config;
+  source: Source;
+  database: Database;
+  store: Store;
+  pages: Pages;
+  warn: Warn;
+}
 
 export function locationOf({ password }: Config, { database, passwordFile }: Source): Location {
   return { database, password, passwordFile };
@@ -83,25 +92,8 @@ export function loopbackPages(config: Config, store: Store, warn: Warn, own?: [S
   return new Site(appAt, { port: config.port, known: new Ports(store), warn });
 }
 
-/** Only the one that is chosen is loaded, so there is nothing to fall back to. */
-async function authorityFor(config: Config, store: Store, subject: Subject, pages: Pages): Promise<Authority> {
-  if (config.account) {
-    return new (await import("../../auth/hosted/authority.ts")).HostedAuthority(config.account, store, subject);
-  }
-  return new (await import("../../auth/local/authority.ts")).LocalAuthority(store, subject, pages);
-}
-
-/** Disposing of it waits until every call is answered and recorded. */
-export async function assemble(
-  { config, source, database, store, pages, warn }: {
-    config: Config;
-    source: Source;
-    database: Database;
-    store: Store;
-    pages: Pages;
-    warn: Warn;
-  },
-): Promise<{ gate: Gate } & AsyncDisposable> {
+/** Only the authority that is chosen is loaded, so there is nothing to fall back to. */
+export async function resourceOf({ config, source, database, store, pages, warn }: Parts): Promise<Resource> {
   const { name, scopes, approvers, approvals } = source;
   const subject = {
     user: userOf(config, store),
@@ -113,9 +105,17 @@ export async function assemble(
     approvals,
     confirmMinutes: config.limits.confirm_minutes,
   };
-  const authority = await authorityFor(config, store, subject, pages);
+  const authority = config.account
+    ? new (await import("../../auth/hosted/authority.ts")).HostedAuthority(config.account, store, subject)
+    : new (await import("../../auth/local/authority.ts")).LocalAuthority(store, subject, pages);
+  return { subject, authority, notify: notifier(config.notify.url, warn) };
+}
+
+/** Disposing of it waits until every call is answered and recorded. */
+export async function assemble(parts: Parts): Promise<{ gate: Gate } & AsyncDisposable> {
+  const { config, source, database, store, warn } = parts;
+  const { subject, authority, notify } = await resourceOf(parts);
   const { limits: { max_bytes: maxBytes, confirm_wait_seconds: confirmWaitSeconds }, undo } = config;
-  const notify = notifier(config.notify.url, warn);
   const changes = new Changes();
   const gate = new Gate({
     database,

@@ -176,7 +176,7 @@ hosted("rows that change between the service's yes and the commit are not touche
     if (good.action_confirmation) world.exec("UPDATE o SET name = 'precious' WHERE id = 10");
     return good;
   });
-  assert.equal((await asked.retry()).code, "rows_changed");
+  assert.match((await asked.retry()).text, /^confirmation_required: .*rows changed.*name/s);
   assert.deepEqual(world.column("SELECT name FROM o"), ["precious", "lamp", "mug"]);
   assert.match(await world.output("restore"), /No rows are kept/);
 });

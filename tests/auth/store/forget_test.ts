@@ -28,11 +28,10 @@ contract("`forget` erases a text wherever an agent or a change has put it", {
   const unrelated = await world.confirmed(agent, "delete_rows", { table: "o", where: "id = 10" });
   const quoted = await world.confirmed(agent, "delete_rows", { table: "o", where: `id = 11 AND name <> '${ADDRESS}'` });
   // Its summary is cut in the middle of the address.
-  const cut = await world.confirmed(agent, "delete_rows", {
-    table: "o",
-    where: `id = 12 AND name <> '${"x".repeat(117)}${ADDRESS}'`,
-  });
-  assert.match(cut.summary, /maria\.l\w*…$/);
+  const padded = (length) => ({ table: "o", where: `id = 12 AND name <> '${"x".repeat(length)}${ADDRESS}'` });
+  const room = /x+(?=…$)/.exec((await agent.ask("delete_rows", padded(500))).summary)[0].length;
+  const cut = await world.confirmed(agent, "delete_rows", padded(room - 9));
+  assert.match(cut.summary, /maria\.lop…$/);
   const declined = { table: "u", where: `id = 5 OR name = '${ADDRESS}'` };
   await world.decline(await agent.ask("delete_rows", declined));
   const held = await world.confirmed(agent, "delete_rows", { table: "u", where: "id = 4" });
@@ -218,6 +217,8 @@ for (const file of ["copies_1.sql", "state_2.sql"]) {
     async (world) => {
       Deno.mkdirSync(world.stateDir);
       using state = stateOf(world);
+      // As each release has set it.
+      state.exec("PRAGMA secure_delete = ON");
       state.exec(Deno.readTextFileSync(`${ROOT}tests/formats/${file}`) + "UPDATE copies SET expiresAt = 9e12");
       assert.match(await world.output("forget", "a@x.test"), /1 copy of rows/);
       const told = await world.output("forget", "Where id = 2");
