@@ -10,7 +10,8 @@ type InCell = InRow & { column: ColumnLayout };
 /** A table that is kept from agents has no `name`. */
 export type Conflict =
   | { kind: "schema_changed" | "name_taken" | "key_ambiguous" | "write_blocked" | "rows_unreadable"; name: string }
-  | { kind: "object_added" | "object_differs"; type: string; name: string }
+  | { kind: "object_added" | "object_differs" | "object_in_use"; type: string; name: string }
+  | { kind: "type_in_use" | "sequence_unread"; name: string }
   | { kind: "trigger_added" | "key_handed_over" | "orphans_left" | "partition" }
   | { kind: "children_added"; name?: string; count: number }
   | { kind: "database_refused"; name?: string; cause?: string }
@@ -32,6 +33,12 @@ function describe(fact: Conflict): string {
       return `The ${fact.type} ${name} was added since, to something that the undo would drop`;
     case "object_differs":
       return `The ${fact.type} ${name} cannot be made as it was`;
+    case "object_in_use":
+      return `The ${fact.type} ${name} would have to be dropped, and other objects use it`;
+    case "type_in_use":
+      return `The type ${name} would have to be made again, and a table that holds it is too large or cannot be read whole`;
+    case "sequence_unread":
+      return `This server's role cannot tell how far the sequence ${name} had counted`;
     case "partition":
       return "An undo cannot make or drop partitions";
     case "row_gone":

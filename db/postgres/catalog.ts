@@ -1,7 +1,7 @@
 /** The user's tables and views, as one transaction sees them. */
 import type { Connection } from "./connection.ts";
 
-const USER_SCHEMA = "n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'";
+export const USER_SCHEMA = "n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'";
 /** What finding the changed rows takes, besides their columns. */
 export const SYSTEM_COLUMNS = ["tableoid", "ctid", "xmin", "xmax"];
 

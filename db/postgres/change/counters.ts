@@ -14,11 +14,11 @@ const COUNTERS = `
       pg_stat_get_xact_tuples_deleted(oid) AS deleted
     FROM pg_class WHERE relkind = 'r') AS c WHERE inserted + updated + deleted > 0`;
 
-/** Where tables, indexes, views and triggers are defined. */
+/** What these hold is either shown as definitions or checked to be unchanged. `owner_role` writes the last. */
 const SCHEMA_CATALOGS =
   `pg_class pg_attribute pg_attrdef pg_constraint pg_depend pg_shdepend pg_index pg_type pg_trigger
   pg_rewrite pg_sequence pg_statistic pg_statistic_ext pg_statistic_ext_data pg_description pg_inherits
-  pg_partitioned_table pg_policy`.split(/\s+/);
+  pg_partitioned_table pg_policy pg_enum pg_namespace pg_auth_members`.split(/\s+/);
 
 export const FOREIGN_WRITE = "It would write to a foreign table, whose rows cannot be counted, copied or rolled back.";
 const MAX_DEFERRALS = 10;

@@ -1,8 +1,10 @@
 /** The schema as definitions, and the difference between two of them. */
-import type { SchemaChange } from "../../change/manifest.ts";
+import { KEPT_VERSION, type SchemaChange } from "../../change/manifest.ts";
 import type { Catalog, Relation } from "../catalog.ts";
 import type { Connection } from "../connection.ts";
-import { type Clause, type ClauseRow, CLAUSES } from "./clauses.ts";
+import type { Clause, ClauseRow } from "./clauses.ts";
+import { OBJECT_CLAUSES, OBJECTS } from "./object_clauses.ts";
+import { tableClauses } from "./table_clauses.ts";
 
 export interface Definition {
   /** Stays the same through a rename. */
@@ -11,7 +13,7 @@ export interface Definition {
   name: string;
   /** The table that an index or a trigger belongs to. */
   table?: string;
-  /** The oid of that table, or of the table or view itself. */
+  /** The oid of that table, or of the object itself. */
   host: number;
   /** The qualified and quoted name of the host. */
   sql: string;
@@ -33,10 +35,12 @@ export function signatureOf({ sql, columns, clauses }: Definition): string {
   );
 }
 
+/** These relations, and every schema, type and sequence. */
 export async function readDefinitions(
   connection: Connection,
   catalog: Catalog,
   relations: Relation[] = catalog.relations,
+  version: number = KEPT_VERSION,
 ): Promise<Definition[]> {
   const definitions = new Map<string, Definition>();
   const oids = `{${relations.map(({ oid }) => oid)}}`;
@@ -44,9 +48,16 @@ export async function readDefinitions(
     const own = kind === "table" && root === oid ? columns.map(({ name, definition }) => ({ name, definition })) : [];
     definitions.set(`${oid}`, { id: `${oid}`, type: kind, name, host: oid, sql, columns: own, clauses: [] });
   }
-  for (const { id, type, name, host, ...clause } of await connection.records<ClauseRow>(CLAUSES, oids)) {
-    const { name: table, sql } = catalog.get(host)!;
+  for (const object of await connection.records<Definition>(OBJECTS)) {
+    definitions.set(object.id, { ...object, clauses: [] });
+  }
+  const rows = [
+    ...await connection.records<ClauseRow>(tableClauses(version), oids),
+    ...await connection.records<ClauseRow>(OBJECT_CLAUSES),
+  ];
+  for (const { id, type, name, host, ...clause } of rows) {
     if (!definitions.has(id)) {
+      const { name: table, sql } = catalog.get(host)!;
       definitions.set(id, { id, type: type!, name: name!, table, host, sql, columns: [], clauses: [] });
     }
     definitions.get(id)!.clauses.push(clause);
@@ -54,7 +65,14 @@ export async function readDefinitions(
   return [...definitions.values()];
 }
 
-/** An index, view or trigger that is dropped and made again is the same one. A table is not: its rows are others. */
+/** The sequences that were restarted and the materialized views that were refreshed, as they were before. */
+export function renewalsIn({ before, after }: Redefinition): Clause[] {
+  return before?.clauses.filter(({ make, storage }) =>
+    storage && after?.clauses.some((now) => now.make === make && now.storage !== storage)
+  ) ?? [];
+}
+
+/** What is dropped and made again is the same object. A table is not: its rows are others. */
 export function redefinitions(before: Definition[], after: Definition[]): Redefinition[] {
   const [byId, byLabel] = [
     new Map(after.map((item) => [item.id, item])),
@@ -71,7 +89,8 @@ export function redefinitions(before: Definition[], after: Definition[]): Redefi
     return { before: was, after: paired };
   });
   const differs = ({ before, after }: Redefinition): boolean =>
-    !after || signatureOf(before!) !== signatureOf(after) || orderOf(before!) !== orderOf(after);
+    !after || signatureOf(before!) !== signatureOf(after) || orderOf(before!) !== orderOf(after) ||
+    renewalsIn({ before, after }).length > 0;
   const created = [...unpaired].sort((a, b) =>
     Number(!!a.table) - Number(!!b.table) || (labelOf(a) < labelOf(b) ? -1 : 1)
   );

@@ -8,18 +8,22 @@ import { tokenize } from "../sql_text.ts";
 import { readSetting } from "./script_settings.ts";
 
 export type Kind =
-  /** A `query` and a `setting` are taken only from a script. */
+  /** A `query`, which changes nothing, and a `setting` are taken only from a script. */
   | { kind: "rows" | "schema" | "query" | "setting" }
   /** `what` names the statement or the clause that no rehearsal can show, such as "create function". */
   | { kind: "other"; what: string };
 
-const OBJECTS = "table|index|view|trigger";
-const DEFINES = new RegExp(`^(create( or replace)?( unique| recursive| constraint)?|alter|drop) (${OBJECTS}) `);
+const OBJECTS = "table|index|view|materialized view|trigger|type|domain|sequence|schema";
+const DEFINES = new RegExp(
+  `^((create( or replace)?( unique| recursive| constraint| unlogged)?|alter|drop) (${OBJECTS})|` +
+    `comment on (${OBJECTS}|column|constraint|policy|rule)|truncate|refresh materialized view) `,
+);
 /** These change who may see the rows, or where and how they are stored. No row or definition would show it. */
 const OWNERS_BUSINESS = [
-  /^((?:create(?: unique)?|drop) index concurrently) /,
+  /^((?:create(?: unique)?|drop) index concurrently|refresh materialized view concurrently) /,
+  /^create schema (?:.* )?(authorization|grant) /s,
   / (owner to|row level security|(disable|enable( replica| always)?) (trigger|rule)|set schema|pg_temp\w*) /,
-  / ((attach|detach) partition|inherits?|restart|cluster on|replica identity) /,
+  / ((attach|detach) partition|inherits?|cluster on|replica identity) /,
   / (set (statistics|storage|compression|tablespace|access method)) /,
 ];
 /** The verb, with the kind of object if it has one. */
@@ -41,6 +45,7 @@ export function classify(statement: Statement): Kind {
   const keywords = keywordsOf(statement.sql);
   if (/^(insert|update|delete|merge|with) /.test(keywords)) return { kind: "rows" };
   if (isFromScript(statement) && readSetting(statement.sql)) return { kind: "setting" };
+  if (isFromScript(statement) && /^(lock|set constraints) /.test(keywords)) return { kind: "query" };
   if (isFromScript(statement) && keywords.startsWith("select ")) {
     const what = keywords.includes(" into ") ? "select into" : CALL.test(keywords) && "select of a function";
     return what ? { kind: "other", what } : { kind: "query" };

@@ -11,6 +11,7 @@ import { type Counts, readCounters, readFinalCounters, readLocks, writesBetween 
 import { type Definition, readDefinitions, type Redefinition, redefinitions } from "./definitions.ts";
 import { type Row, RowReader } from "./rows.ts";
 import { checkHidden } from "./triggers.ts";
+import { checkRemainder, readRemainder } from "./unexplained.ts";
 import type { Notes, Work } from "./work.ts";
 
 /** The open transaction, and the database as it was when that began. */
@@ -53,8 +54,14 @@ export async function tablesToCopy(observation: Observation): Promise<Table[]> {
   const tables: Table[] = [];
   for (const was of await before.tables(suspects)) {
     const is = after.get(was.oid) && await after.table(after.get(was.oid)!);
-    const keeps = was.columns.every(({ number, type }) =>
-      is?.columns.some((now) => now.number === number && now.type === type)
+    const isRenamed = (type: string): boolean =>
+      redefinitions.some(({ before, after }) =>
+        before?.id.startsWith("type") && before.id === after?.id && type.includes(before.name)
+      );
+    const keeps = was.columns.every(({ number, type, typeId }) =>
+      is?.columns.some((now) =>
+        now.number === number && (now.type === type || now.typeId === typeId && isRenamed(type))
+      )
     );
     if (!is || !keeps || wasRewritten(was.oid, before, after) || (writes.has(was.oid) && locked.has(was.oid))) {
       tables.push(was);
@@ -76,6 +83,7 @@ export async function observe(start: Start, work: Work, notes: Notes, seed: stri
   const { before, definitions } = start;
   const { connection } = before;
   const { changesSchema } = work;
+  const remainder = changesSchema && await readRemainder(connection);
   const counters = await readCounters(connection);
   const [first] = await connection.rows("SELECT setseed($1), random(), setseed($1)", seedOf(seed));
   await work.perform(before, notes);
@@ -87,6 +95,7 @@ export async function observe(start: Start, work: Work, notes: Notes, seed: stri
   );
   const after = changesSchema ? await reload(before) : before;
   const writes = writesBetween(counters, final, after.catalog, changesSchema);
+  if (remainder) await checkRemainder(before, remainder);
   const { exclusive: locked, sequences } = await readLocks(connection, after.catalog);
   const reached = await after.catalog.tables(
     [...new Set([...writes.keys(), ...notes.direct])].flatMap((oid) => after.catalog.get(oid) ?? []),

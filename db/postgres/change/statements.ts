@@ -5,8 +5,10 @@ import type { Statements } from "../../database.ts";
 import { Positioned } from "../../rejection.ts";
 import { Disconnected, type Step } from "../connection.ts";
 import type { Guard } from "../guard.ts";
+import { asOwner } from "../owner_role.ts";
 import { restrict } from "./batch.ts";
 import { assignsPlainly, compile } from "./compile.ts";
+import { checkTypeIsOpen } from "./held_types.ts";
 import { classify } from "./kinds.ts";
 import { checkSize, checkStaysInside } from "./preflight.ts";
 import { readSetting, ScriptSettings } from "./script_settings.ts";
@@ -50,9 +52,12 @@ export function statementsWork({ statements, keys }: Statements, guard: Guard, i
           const { sql, values, words, target, returns, warnings = [] } = compiled;
           if (target) notes.direct.add(target.root);
           mayBeHidden ||= target !== undefined && !hasSchemaChange && (await visible.catalog.table(target)).rowSecurity;
+          await checkTypeIsOpen(visible, words);
           await checkStaysInside(visible, compiled);
           const step: Step = { sql, values, onRow: returns && ((row) => notes.returned(returns, row)) };
-          await visible.connection.run(settings.around([step]));
+          await visible.connection.run(
+            settings.around(kinds[index] === "schema" ? await asOwner(visible, step) : [step]),
+          );
           notes.statements.push(words);
           notes.assignsPlainly &&= assignsPlainly(compiled);
           notes.texts.push(sql, ...values.filter((value) => value !== null && value.length < 30) as string[]);

@@ -37,6 +37,8 @@ export function* exportSql(kept: KeptCopy): Generator<string> {
   yield "-- Rows as they were before the change. Running this fires triggers, and leaves rows that the change added.";
   yield "-- Foreign keys stay on, so the statements may need another order.";
   yield "BEGIN;\nSET CONSTRAINTS ALL DEFERRED;";
+  const dropped = inOrder(manifest.engine.postgres.flatMap(({ before, after }) => after ? [] : before!));
+  for (const { make } of dropped.filter(({ rank }) => rank < 0)) yield `${make};`;
   for (const { was, is, columns } of layouts.filter(({ was }) => was)) {
     const lost = columns.filter((column) => !column.is).map((column) => column.was!.definition);
     if (!is) yield `CREATE TABLE ${was!.sql} (${lost.join(", ")});`;
@@ -50,7 +52,8 @@ export function* exportSql(kept: KeptCopy): Generator<string> {
     }
   }
   yield "SET CONSTRAINTS ALL IMMEDIATE;";
-  const dropped = manifest.engine.postgres.flatMap(({ before, after }) => after ? [] : before!);
-  for (const { make, resume } of inOrder(dropped)) yield resume ? `${make};\n${resume};` : `${make};`;
+  for (const { make, resume } of dropped.filter(({ rank }) => rank >= 0)) {
+    yield resume ? `${make};\n${resume};` : `${make};`;
+  }
   yield "COMMIT;";
 }

@@ -76,34 +76,29 @@ async function checkWritten(
   return result;
 }
 
-/** True of a row whose value the column's old definition could not hold. */
+/** True of a row that has been given a value in a column that the change added. */
 function wouldLose({ was, is, after, fill }: KeptColumn): Condition | undefined {
-  if (!is || is.generated || was?.type === is.type) return undefined;
-  const cell = `t.${quoteName(after!)}`;
-  return was
-    ? { where: `${cell}::${was.type}::${is.type}::text IS DISTINCT FROM ${cell}::text`, values: [] }
-    : { where: `${cell}::text IS DISTINCT FROM $1::text::${is.type}::text`, values: [textOf(fill!)] };
+  if (was || !is || is.generated) return undefined;
+  return { where: `t.${quoteName(after!)}::text IS DISTINCT FROM $1::text::${is.type}::text`, values: [textOf(fill!)] };
 }
 
-/** Later work must lose nothing with a table, a column or a type that the undo takes away. */
-async function checkOthers(reader: RowReader, kept: KeptTable, { layout, rows, found = [] }: Restored): Promise<void> {
-  const sources = rows.filter(({ after }) => after);
-  const firstOther = async (condition: Condition, isRestored: (n: number) => boolean): Promise<Cell[] | undefined> => {
-    const own = new Set(found.filter((_, n) => isRestored(n)).map(({ location }) => location));
+/** Later work must lose nothing with a table or a column that the undo takes away. */
+async function checkOthers(reader: RowReader, kept: KeptTable, { layout, found = [] }: Restored): Promise<void> {
+  const own = new Set(found.map(({ location }) => location));
+  const firstOther = async (condition: Condition): Promise<Cell[] | undefined> => {
     const other = (await reader.locations(kept.table, condition, `LIMIT ${own.size + 1}`)).find((at) => !own.has(at));
     if (other) {
       return kept.spread(await reader.rows(kept.table, at([other]))).find((row) => row.location === other)!.cells;
     }
   };
   if (!layout.was) {
-    const row = await firstOther({ where: "true", values: [] }, () => true);
+    const row = await firstOther({ where: "true", values: [] });
     return row && conflict({ kind: "row_added", layout, row });
   }
-  for (const [i, column] of layout.columns.entries()) {
+  for (const column of layout.columns) {
     const condition = wouldLose(column);
-    const isRestored = (n: number): boolean => !column.was || sources[n]!.before?.[i] !== sources[n]!.after![i];
-    const row = condition && await firstOther(condition, isRestored);
-    if (row) conflict({ kind: column.was ? "value_too_wide" : "value_added", layout, row, column });
+    const row = condition && await firstOther(condition);
+    if (row) conflict({ kind: "value_added", layout, row, column });
   }
 }
 
@@ -156,8 +151,7 @@ export async function checkTables(visible: VisibleSchema, copy: LoadedCopy, poli
       const restored = await checkWritten(reader, kept, diff, policy);
       await checkOthers(reader, kept, restored);
       if (await hasUnreadableParent(visible, kept, diff)) policy.parentUnreadable(diff.layout);
-      // Taking the schema back can rewrite the table.
-      tables.push(copy.redefinitions.length > 0 ? { ...restored, found: undefined } : restored);
+      tables.push(restored);
     }
   }
   return tables;

@@ -1,23 +1,38 @@
 /**
- * Takes the schema back in two halves. The first removes what the change added and restores bare tables and columns.
- * The second, once the rows are back, makes their constraints, indexes, views and triggers, and checks the result.
+ * Takes the schema back in two halves. The first removes what the change added and restores bare types, tables and
+ * columns. The second, once the rows are back, makes constraints, indexes, views and triggers, and checks the result.
  */
-import { conflict } from "../../change/conflicts.ts";
+import { conflict, UndoConflict } from "../../change/conflicts.ts";
+import type { Access } from "../../database.ts";
 import { Catalog, type Relation } from "../catalog.ts";
-import type { Connection } from "../connection.ts";
-import { quoteName } from "../sql_text.ts";
-import type { VisibleSchema } from "../visible_schema.ts";
+import type { Clause } from "../change/clauses.ts";
 import {
   type Definition,
   inOrder,
   labelOf,
   readDefinitions,
   type Redefinition,
+  renewalsIn,
   signatureOf,
 } from "../change/definitions.ts";
-import type { KeptLayout } from "../change/layout.ts";
+import type { KeptManifest } from "../change/layout.ts";
+import type { Connection, Step } from "../connection.ts";
+import { isRefusal } from "../errors.ts";
+import { ownerSteps } from "../owner_role.ts";
+import type { VisibleSchema } from "../visible_schema.ts";
+import { dependentsOf } from "./dependents.ts";
+import * as names from "./names.ts";
+import { findRetypings, retype, type Retyping } from "./retype.ts";
+import type { Restored } from "./rows.ts";
+
+/** A domain cannot be given a check once an array holds it, so a type that is made again gets these ranks at once. */
+const BEFORE_ROWS = 2;
 
 const byLabel = (all: Definition[]): Map<string, Definition> => new Map(all.map((item) => [labelOf(item), item]));
+const makesOf = (all: Definition[]): Set<string> => new Set(inOrder(all).map(({ make }) => make));
+const isType = ({ type }: Definition): boolean => type === "type" || type === "domain";
+const newTables = (touched: names.Touched[]): Definition[] =>
+  touched.filter(({ before, now }) => !before && now.type === "table").map(({ now }) => now);
 
 /** The tables and views that bear a name which the change has to do with. */
 function namedBy(changes: Redefinition[], { relations }: Catalog): Relation[] {
@@ -25,11 +40,13 @@ function namedBy(changes: Redefinition[], { relations }: Catalog): Relation[] {
   return relations.filter(({ sql }) => names.has(sql));
 }
 
-export async function checkSchema({ connection, catalog }: VisibleSchema, changes: Redefinition[]): Promise<void> {
+export async function checkSchema({ connection, catalog }: VisibleSchema, manifest: KeptManifest): Promise<void> {
+  const { version, engine: { postgres: changes } } = manifest;
   if (changes.length === 0) return;
-  const now = byLabel(await readDefinitions(connection, catalog, namedBy(changes, catalog)));
+  const now = byLabel(await readDefinitions(connection, catalog, namedBy(changes, catalog), version));
   const freed = new Set(changes.flatMap(({ after }) => after ? labelOf(after) : []));
-  for (const { before, after } of changes) {
+  for (const change of changes) {
+    const { before, after } = change;
     const found = after && now.get(labelOf(after));
     if (after && (!found || signatureOf(found) !== signatureOf(after))) {
       conflict({ kind: "schema_changed", name: after.name });
@@ -37,89 +54,90 @@ export async function checkSchema({ connection, catalog }: VisibleSchema, change
     if (before && now.has(labelOf(before)) && !freed.has(labelOf(before))) {
       conflict({ kind: "name_taken", name: before.name });
     }
-  }
-}
-
-/** A table's own statements, which the clauses leave out. Names that are in the way are first set aside. */
-function reshape({ was, is, columns }: KeptLayout, index: number): Record<"aside" | "back" | "drop" | "add", string[]> {
-  const spare = `undo_spare_${index}`;
-  const steps: ReturnType<typeof reshape> = { aside: [], back: [], drop: [], add: [] };
-  if (!is) {
-    steps.add.push(`CREATE TABLE ${was!.sql} (${columns.map(({ was }) => was!.definition)})`);
-    return steps;
-  }
-  const inSchema = `${is.sql.slice(0, schemaLength(is.sql))}${spare}`;
-  if (was?.sql !== is.sql) steps.aside.push(`ALTER TABLE ${is.sql} RENAME TO ${spare}`);
-  if (!was) return { ...steps, drop: [inSchema] };
-  if (was.sql !== is.sql) steps.back.push(`ALTER TABLE ${inSchema} RENAME TO ${quoteName(was.bareName)}`);
-  const alter = `ALTER TABLE ${was.sql}`;
-  const renamed = [...columns.entries()].filter(([, { before, after }]) => after !== undefined && before !== after);
-  for (const [i, { after }] of renamed) steps.back.push(`${alter} RENAME ${quoteName(after!)} TO ${spare}_${i}`);
-  for (const [i, { before }] of renamed) {
-    if (before === undefined) steps.add.unshift(`${alter} DROP ${spare}_${i}`);
-    else steps.back.push(`${alter} RENAME ${spare}_${i} TO ${quoteName(before)}`);
-  }
-  for (const column of columns.filter(({ was }) => was)) {
-    const [name, { type, definition }] = [quoteName(column.before!), column.was!];
-    const collation = / COLLATE .*/.exec(definition)?.[0] ?? "";
-    if (!column.is) steps.add.push(`${alter} ADD ${definition}`);
-    else if (column.is.type !== type || collation !== (/ COLLATE .*/.exec(column.is.definition)?.[0] ?? "")) {
-      steps.add.push(`${alter} ALTER ${name} TYPE ${type}${collation} USING ${name}::${type}`);
+    if (
+      before?.type === "sequence" &&
+      before.clauses.some(({ isUnread, storage }) =>
+        isUnread && !after?.clauses.some((clause) => clause.storage === storage)
+      )
+    ) conflict({ kind: "sequence_unread", name: before.name });
+    // A new table goes with its partitions. Any other partition's rows cannot be told from those of its table.
+    const host = found && catalog.get(found.host);
+    const isNew = host && changes.some((other) => !other.before && other.after!.sql === catalog.get(host.root)!.sql);
+    if (!(before && after) && (before ?? after)!.clauses.some(({ rank }) => rank === 0) && !isNew) {
+      conflict({ kind: "partition" });
     }
   }
-  return steps;
 }
 
-/** Up to and with the dot of a qualified name. */
-const schemaLength = (sql: string): number => /^("([^"]|"")*"|[^.]*)\./.exec(sql)![0].length;
-
 export class SchemaUndo {
+  readonly #connection: Connection;
+  readonly #access: Access;
+  readonly #changes: Redefinition[];
+  /** What the change found, and what has to be taken down for a while because it rests on that. */
   readonly #wanted: Definition[];
   /** What has no part in the change, and must outlive the undo. */
   #others: Definition[] = [];
+  /** Where the sequences that the undo touches had got to. */
+  #positions: Clause[] = [];
   /** The tables and views concerned, also while they bear spare names. */
   readonly #hosts = new Set<number>();
+  #catalog: Catalog;
 
-  constructor(
-    private readonly connection: Connection,
-    private readonly changes: Redefinition[],
-    private readonly layouts: KeptLayout[],
-  ) {
-    this.#wanted = changes.flatMap(({ before }) => before ?? []);
+  constructor(visible: VisibleSchema, private readonly manifest: KeptManifest, private readonly tables: Restored[]) {
+    ({ connection: this.#connection, access: this.#access, catalog: this.#catalog } = visible);
+    this.#changes = manifest.engine.postgres;
+    this.#wanted = this.#changes.flatMap(({ before }) => before ?? []);
   }
 
   /** Returns the catalog that it leaves. */
   async beforeRows(): Promise<Catalog> {
-    const { connection, changes, layouts } = this;
-    const partition = changes.find(({ before, after }) =>
-      !(before && after) && (before ?? after)!.clauses.some(({ rank }) => rank === 0)
-    );
-    if (partition) conflict({ kind: "partition" });
-    const start = await this.#read();
-    const labels = new Set(changes.flatMap(({ after }) => after ? labelOf(after) : []));
-    const ours = new Set(start.filter((item) => labels.has(labelOf(item))).map(({ id }) => id));
-    this.#others = start.filter(({ id }) => !ours.has(id));
+    const { touched, all } = await this.#renameBack();
+    // PostgreSQL cannot take a value out of an enum, so such a type is made again and its columns are moved over.
+    const replaced = touched.filter(({ before, now }) =>
+      before && isType(now) && before.clauses[0]!.make !== now.clauses[0]!.make
+    ).map(({ now }) => now);
+    const retypings = await findRetypings(this.#connection, this.#catalog, this.tables, replaced);
+    await this.#takeDown(touched, all, replaced, retypings);
 
-    const steps = layouts.map(reshape);
-    const newViews = changes.filter(({ before, after }) => !before && after!.type.endsWith("view"))
-      .map(({ after }, i) => `ALTER TABLE ${after!.sql} RENAME TO undo_spare_view_${i}`);
-    // With the old names back, what differs only by a rename is as it was, and need not be made again.
-    await connection.execute(...newViews, ...steps.flatMap(({ aside }) => aside), ...steps.flatMap(({ back }) => back));
-    await this.#removeUnwanted((await this.#read()).filter(({ id }) => ours.has(id)));
-    const doomed = steps.flatMap(({ drop }) => drop);
-    await connection.execute(...doomed.length > 0 ? [`DROP TABLE ${doomed}`] : [], ...steps.flatMap(({ add }) => add));
-    return Catalog.load(connection);
+    const layouts = this.tables.map(({ layout }) => layout);
+    const doomed = newTables(touched).map(({ sql }) => sql);
+    await this.#run(
+      ...layouts.flatMap(({ was, is, columns }) =>
+        columns.flatMap((column, i) => was && is && !column.was ? `ALTER TABLE ${was.sql} DROP ${names.SPARE}${i}` : [])
+      ),
+      ...doomed.length > 0 ? [`DROP TABLE ${doomed}`] : [],
+      ...replaced.map(names.setAside),
+    );
+    await this.#makeMissing(this.#wanted.filter((item) => isType(item) || item.type === "schema"), BEFORE_ROWS);
+    await this.#run(
+      ...layouts.flatMap(({ was, is, columns }) =>
+        is ? [] : `CREATE TABLE ${was!.sql} (${columns.map(({ was }) => was!.definition)})`
+      ),
+    );
+    for (const retyping of retypings) {
+      await this.#run(await retype(this.#connection, await Catalog.load(this.#connection), retyping));
+    }
+    await this.#run(
+      ...layouts.flatMap(({ was, is, columns }) =>
+        columns.flatMap((column) =>
+          was && is && !column.is ? `ALTER TABLE ${was.sql} ADD ${column.was!.definition}` : []
+        )
+      ),
+      ...this.#dropsOf(touched, replaced),
+    );
+    return Catalog.load(this.#connection);
   }
 
   async afterRows(): Promise<void> {
-    const present = new Set((await this.#read()).flatMap(({ clauses }) => clauses.map(({ make }) => make)));
-    const missing = inOrder(this.#wanted).filter(({ make }) => !present.has(make));
-    await this.connection.execute(...missing.flatMap(({ make, resume }) => resume ? [make, resume] : make));
+    await this.#makeMissing(this.#wanted);
     // A table that is made again gets the schema's default privileges, which it may not have had.
-    const labels = new Set(this.#wanted.map(labelOf));
-    await this.#removeUnwanted((await this.#read()).filter((item) => labels.has(labelOf(item))));
-
-    const end = await this.#read();
+    const [labels, makes] = [new Set(this.#wanted.map(labelOf)), makesOf(this.#wanted)];
+    let end = await this.#read();
+    const surplus = inOrder(end.filter((item) => labels.has(labelOf(item)))).filter(({ make }) => !makes.has(make));
+    if (surplus.length > 0) {
+      await this.#unmake(surplus);
+      end = await this.#read();
+    }
     const now = byLabel(end);
     const wrong = this.#wanted.find((item) =>
       !now.has(labelOf(item)) || signatureOf(now.get(labelOf(item))!) !== signatureOf(item)
@@ -130,15 +148,115 @@ export class SchemaUndo {
     if (lost) conflict({ kind: "object_added", type: lost.type, name: lost.name });
   }
 
-  async #read(): Promise<Definition[]> {
-    const catalog = await Catalog.load(this.connection);
-    for (const { oid } of namedBy(this.changes, catalog)) this.#hosts.add(oid);
-    return readDefinitions(this.connection, catalog, catalog.relations.filter(({ oid }) => this.#hosts.has(oid)));
+  /** With the old names back, what differs only by a rename is as it was, and need not be made again. */
+  async #renameBack(): Promise<{ touched: names.Touched[]; all: Definition[] }> {
+    let all = await this.#read();
+    const start = byLabel(all);
+    let touched = this.#changes.flatMap(({ before, after }) =>
+      after ? { before, after, now: start.get(labelOf(after))! } : []
+    );
+    const ours = new Set(touched.map(({ now }) => now.id));
+    this.#others = all.filter(({ id }) => !ours.has(id));
+    const rename = async (statements: string[]): Promise<void> => {
+      if (statements.length === 0) return;
+      await this.#run(...statements);
+      const byId = new Map((all = await this.#read()).map((item) => [item.id, item]));
+      touched = touched.map((item) => ({ ...item, now: byId.get(item.now.id)! }));
+    };
+    await rename(names.renameObjects(touched.filter(({ now }) => now.type === "schema")));
+    await rename([
+      ...names.renameObjects(touched.filter(({ now }) => now.type !== "schema")),
+      ...touched.flatMap(names.renameFields),
+      ...this.tables.flatMap(({ layout }) => names.renameColumns(layout)),
+    ]);
+    return { touched, all };
   }
 
-  #removeUnwanted(definitions: Definition[]): Promise<void> {
-    const wanted = new Set(this.#wanted.flatMap(({ clauses }) => clauses.map(({ make }) => make)));
-    const unwanted = inOrder(definitions).filter(({ make }) => !wanted.has(make)).reverse();
-    return this.connection.execute(...unwanted.flatMap(({ unmake }) => unmake ?? []));
+  /** Removes the clauses that the change brought, and with them whatever is in the way of the undo. */
+  async #takeDown(
+    touched: names.Touched[],
+    all: Definition[],
+    replaced: Definition[],
+    retypings: Retyping[],
+  ): Promise<void> {
+    const makes = makesOf(this.#wanted);
+    const unwanted = inOrder(touched.map(({ now }) => now)).filter(({ make }) => !makes.has(make));
+    const gone = newTables(touched);
+    const dependents = await dependentsOf(
+      this.#connection,
+      [...unwanted.flatMap(({ object }) => object ?? []), ...[...replaced, ...gone].map(({ host }) => host)],
+      retypings.flatMap(({ table, columns }) => columns.map(({ name }) => ({ host: table.oid, name }))),
+    );
+    const known = this.#hosts.size;
+    for (const { host } of dependents) if (this.#catalog.get(host)) this.#hosts.add(host);
+    if (this.#hosts.size > known) all = await this.#read();
+
+    const [oids, ours] = [new Set(dependents.map(({ oid }) => oid)), new Set(touched.map(({ now }) => now.id))];
+    const isInTheWay = ({ object }: Clause): boolean => oids.has(object!);
+    for (const item of all.filter(({ id, clauses }) => !ours.has(id) && clauses.some(isInTheWay))) {
+      // It may rest on something that the change made in the place of an older one, which takes that place again.
+      const text = touched.filter(({ before, after }) => !before && this.#wanted.some(({ sql }) => sql === after.sql))
+        .reduce(
+          (text, { after, now }) =>
+            text.replaceAll(names.spareFor(now), () => JSON.stringify(names.splitName(after.sql)[1]).slice(1, -1)),
+          JSON.stringify(item),
+        );
+      if (text.includes(names.SPARE)) conflict({ kind: "object_added", type: item.type, name: item.name });
+      this.#wanted.push(JSON.parse(text));
+    }
+    this.#positions = inOrder(all).filter(({ resume }) => resume);
+    const removed = new Set(unwanted.map(({ make }) => make));
+    await this.#unmake(inOrder(all).filter((clause) => removed.has(clause.make) || isInTheWay(clause)));
+    const catalog = await Catalog.load(this.#connection);
+    const moved = retypings.find(({ table }) => catalog.get(table.oid)!.storage !== table.storage);
+    if (moved) conflict({ kind: "object_differs", type: "table", name: moved.table.name });
+  }
+
+  /** Newer types may be built on older ones, and all of them lie in schemas. */
+  #dropsOf(touched: names.Touched[], replaced: Definition[]): Step[] {
+    const made = touched.filter(({ before }) => !before).map(({ now }) => now);
+    const original = (item: Definition): string => touched.find(({ now }) => now === item)!.after.name;
+    const drop = (item: Definition, sql: string): Step => ({
+      sql: `DROP ${item.type.toUpperCase()} ${sql}`,
+      onError: (error) =>
+        isRefusal(error) ? new UndoConflict({ kind: "object_in_use", type: item.type, name: original(item) }) : error,
+    });
+    const types = [...made.filter(isType), ...replaced].sort((a, b) => b.host - a.host);
+    return [
+      ...types.map((item) => drop(item, names.spareNameOf(item))),
+      ...made.filter(({ type }) => type === "schema").map((item) => drop(item, item.sql)),
+    ];
+  }
+
+  /** Makes their clauses up to a rank, unless they are there. A sequence never goes back behind a number it has given. */
+  async #makeMissing(definitions: Definition[], rank: number = Infinity): Promise<void> {
+    if (definitions.length === 0) return;
+    const present = makesOf(await this.#read());
+    const renewed = new Set(this.#changes.flatMap(renewalsIn).map(({ make }) => make));
+    const existing = new Set(definitions.filter(({ clauses }) => present.has(clauses[0]?.make ?? "")));
+    const due = rank === Infinity ? definitions : definitions.filter((item) => !existing.has(item));
+    await this.#run(
+      ...inOrder(due).filter((clause) => clause.rank <= rank).flatMap(({ make, unmake, renew, resume }) => {
+        if (present.has(make) && !renewed.has(make)) return [];
+        const later = resume && this.#positions.find((position) => position.unmake === unmake)?.resume;
+        return [present.has(make) ? renew! : make, ...[resume, later].flatMap((sql) => sql ?? [])];
+      }),
+    );
+  }
+
+  #unmake(clauses: Clause[]): Promise<void> {
+    return this.#run(...clauses.toReversed().flatMap(({ unmake }) => unmake ?? []));
+  }
+
+  async #run(...statements: (string | Step)[]): Promise<void> {
+    const steps = statements.map((sql) => typeof sql === "string" ? { sql } : sql);
+    if (steps.length > 0) await this.#connection.run(ownerSteps(this.#access, steps));
+  }
+
+  async #read(): Promise<Definition[]> {
+    const catalog = this.#catalog = await Catalog.load(this.#connection);
+    for (const { oid } of namedBy(this.#changes, catalog)) this.#hosts.add(oid);
+    const relations = catalog.relations.filter(({ oid }) => this.#hosts.has(oid));
+    return readDefinitions(this.#connection, catalog, relations, this.manifest.version);
   }
 }

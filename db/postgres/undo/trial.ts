@@ -5,13 +5,16 @@
 import { UndoConflict, whyIrreversible } from "../../change/conflicts.ts";
 import { Rejection } from "../../rejection.ts";
 import { readCounters, readFinalCounters, readLocks, writesBetween } from "../change/counters.ts";
+import { renewalsIn } from "../change/definitions.ts";
 import type { KeptManifest } from "../change/layout.ts";
 import type { Observation } from "../change/observe.ts";
 import type { Diff, Found } from "../change/outcome.ts";
 import { bytesOf, readable } from "../change/rows.ts";
+import { checkRemainder, readRemainder } from "../change/unexplained.ts";
 import { Notes } from "../change/work.ts";
 import { Catalog } from "../catalog.ts";
 import { findResidue } from "./residue.ts";
+import { LARGE_TABLE_BYTES } from "./retype.ts";
 import { undoWork } from "./undo.ts";
 
 /** True if the role may write the table, every stored row meets its constraints, and no unique index has these columns. */
@@ -23,9 +26,6 @@ const PLAIN = `
       WHERE indrelid = ANY (tree) AND (indisunique OR indisexclusion) AND attname IN (SELECT json_array_elements_text($2))
         AND (attnum = ANY (indkey) OR indexprs NOTNULL OR indpred NOTNULL))
   FROM (SELECT $1::oid || ARRAY(SELECT relid::oid FROM pg_partition_tree($1::oid)) AS tree) AS t`;
-
-/** About where copying a whole table passes the memory bound of a change. */
-const LARGE_TABLE_BYTES = 20_000_000;
 
 export interface Verdict {
   irreversible?: string;
@@ -52,6 +52,16 @@ export function judgeBlindSpots({ notes, redefinitions }: Observation, { diffs, 
       verdict.irreversible ??= `${was.name} has columns that this server's role cannot read, so no copy can hold them.`;
     } else if (was.triggers.length > 0) {
       verdict.warnings.push(`Triggers may write columns of ${was.name} that are neither shown here nor copied.`);
+    }
+  }
+  for (const change of redefinitions) {
+    const { type, name } = (change.before ?? change.after)!;
+    const isRenewed = renewalsIn(change).length > 0;
+    if (type === "materialized view" && change.before && (isRenewed || !change.after)) {
+      verdict.warnings.push(`The rows of ${name} are neither shown nor copied. An undo computes them again.`);
+    } else if (isRenewed) {
+      const which = type === "sequence" ? `The sequence ${name}` : `A sequence of ${name}`;
+      verdict.warnings.push(`${which} is set anew, and may hand out numbers that it has handed out before.`);
     }
   }
   if (redefinitions.length === 0 && diffs.length + unseen.length > 0 && diffs.every(({ layout }) => layout.stays)) {
@@ -99,11 +109,13 @@ export async function tryUndo(
   await connection.execute("SAVEPOINT trial");
   try {
     await work.prepare!(after);
+    const remainder = work.changesSchema && await readRemainder(connection);
     const counters = await readCounters(connection);
     await work.perform(after, notes);
     const final = await readFinalCounters(connection);
     const catalog = work.changesSchema ? await Catalog.load(connection) : after.catalog;
     const writes = writesBetween(counters, final, catalog, work.changesSchema);
+    if (remainder) await checkRemainder(after, remainder);
     const { exclusive } = await readLocks(connection, catalog);
     const unseen = (await catalog.tables(
       [...writes.keys()].map((oid) => catalog.get(oid)!).filter(({ traceable }) => !traceable),

@@ -23,15 +23,19 @@ async function asConflict<T>({ hidden }: VisibleSchema, isTrial: boolean, work: 
 
 async function restore(
   visible: VisibleSchema,
-  { redefinitions }: LoadedCopy,
+  manifest: KeptManifest,
   tables: Restored[],
   notes: Notes,
   isTrial: boolean,
 ): Promise<Overruled[]> {
   const { connection } = visible;
-  if (redefinitions.length === 0) return await restoreRows(connection, visible.catalog, tables, notes, isTrial);
-  const schema = new SchemaUndo(connection, redefinitions, tables.map(({ layout }) => layout));
-  const overruled = await restoreRows(connection, await schema.beforeRows(), tables, notes, isTrial);
+  if (manifest.engine.postgres.length === 0) {
+    return await restoreRows(connection, visible.catalog, tables, notes, isTrial);
+  }
+  const schema = new SchemaUndo(visible, manifest, tables);
+  // Taking the schema back can rewrite a table, and so move its rows.
+  const moved = tables.map(({ layout, rows }) => ({ layout, rows }));
+  const overruled = await restoreRows(connection, await schema.beforeRows(), moved, notes, isTrial);
   await schema.afterRows();
   return overruled;
 }
@@ -54,7 +58,7 @@ export function undoWork({ reverse, batch }: Reversal, trial?: KeptManifest): Wo
           (hidden.hasTable(relation) || columns.some(({ after }) => hidden.hasColumn(relation, after ?? "")));
       };
       if (!trial) policy.checkAccess(access, isHidden);
-      await checkSchema(visible, redefinitions);
+      await checkSchema(visible, manifest);
       if (inParts) return;
       const [copy] = loadCopy(manifest, reverse);
       checked = { copy: copy!, tables: await asConflict(visible, !!trial, () => checkTables(visible, copy!, policy)) };
@@ -67,7 +71,7 @@ export function undoWork({ reverse, batch }: Reversal, trial?: KeptManifest): Wo
         await visible.connection.execute("SET CONSTRAINTS ALL IMMEDIATE");
         for (const copy of checked ? [checked.copy] : loadCopy(manifest, reverse)) {
           const tables = checked?.tables ?? await checkTables(visible, copy, policy);
-          work.overruled.push(...await restore(visible, copy, tables, notes, !!trial));
+          work.overruled.push(...await restore(visible, manifest, tables, notes, !!trial));
         }
       });
       notes.doubts = policy.doubts;
