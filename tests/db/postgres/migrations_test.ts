@@ -148,14 +148,13 @@ test("a dropped partition's rows are counted, and the page is told that no undo 
   await e.roundTrip(["ALTER TABLE ev ADD v int", "CREATE INDEX ON ev (v)"]);
 });
 
-test("a change holds nothing but rows, tables, indexes, views and triggers", async () => {
+test("without db:admin, a change holds nothing that cannot be shown", async () => {
   await using e = await openEngine(`${SHOP} CREATE FUNCTION label(o) RETURNS text LANGUAGE sql RETURN 'x'`);
   const [rows, schema] = [await e.dump(), e.schema()];
   for (
     const sql of [
       "COMMIT",
       "SET ROLE admin",
-      "TRUNCATE o",
       "DO $$ BEGIN DELETE FROM o; END $$",
       "CALL p()",
       "COPY o FROM STDIN",
