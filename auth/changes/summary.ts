@@ -128,21 +128,22 @@ function leadOf(statement: Described, target: TableEffect): string {
 }
 
 /** What is lost comes first. A row in which only a dropped column changes is not also told of as updated. */
-function lossesOf({ tables }: Manifest): { clauses: string[]; onlyLose: Set<string | undefined> } {
+function lossesOf({ tables }: Manifest, effect: Effect): { clauses: string[]; onlyLose: Set<string | undefined> } {
   const kept = tables.filter(({ before, after, parentOf }) => before !== undefined && after !== undefined && !parentOf);
   const dropped = kept.flatMap(({ columns }) =>
     columns.filter(({ after, implicit }) => after === undefined && !implicit)
   );
-  const lost = dropped.reduce((sum, { changes }) => sum + (changes?.count ?? 0), 0);
-  const names = dropped.length > 2
-    ? counted(dropped.length, "column")
-    : dropped.map(({ before }) => showName(before!)).join(", ");
+  const unshown = effect.lost?.filter(({ column }) => column !== undefined) ?? [];
+  const lost = [...dropped.map(({ changes }) => changes), ...unshown].reduce((sum, one) => sum + (one?.count ?? 0), 0);
+  const foreseen = unshown.map(({ column }) => column).filter((name) => !dropped.some(({ before }) => before === name));
+  const gone = [...dropped.map(({ before }) => before), ...foreseen];
+  const names = gone.length > 2 ? counted(gone.length, "column") : gone.map((name) => showName(name!)).join(", ");
   const onlyLose = kept.filter(({ columns }) =>
     columns.some((column) => dropped.includes(column)) &&
     columns.every((column) => !column.changes || dropped.includes(column))
   );
   return {
-    clauses: dropped.length === 0 ? [] : [`drops ${names}`, `${counted(lost, "value is", "values are")} lost`],
+    clauses: gone.length === 0 ? [] : [`drops ${names}`, `${counted(lost, "value is", "values are")} lost`],
     onlyLose: new Set(onlyLose.map(({ after }) => after)),
   };
 }
@@ -161,7 +162,7 @@ export function summarizeRehearsed(proposal: Proposal, plan: Summarized, manifes
   if (effect.verbs) return summarizeAsWritten(proposal, effect.verbs);
   const statement = describedIn(proposal);
   const target = statement && effectOn(effect, statement.table);
-  const { clauses: losses, onlyLose } = lossesOf(manifest);
+  const { clauses: losses, onlyLose } = lossesOf(manifest, effect);
   const rest = effect.tables.map((table) =>
     table === target
       ? { ...table, [statement!.kind === "update" ? "updated" : "deleted"]: 0 }

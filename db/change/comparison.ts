@@ -159,7 +159,7 @@ function compareSchema(shown: Manifest, actual: Manifest, rules: CellRules): Dif
  */
 export async function compare(shown: Recorded, actual: Recorded, extent: Extent = "whole"): Promise<Difference[]> {
   const rules = new CellRules(shown.manifest.run!, actual.manifest.run!, extent);
-  const schema = compareSchema(shown.manifest, actual.manifest, rules);
+  const schema = !shown.manifest.isDescribed && compareSchema(shown.manifest, actual.manifest, rules);
   if (schema) return [schema];
   const comparison = new Comparison(rules, extent !== "whole");
   const groups = groupsOf(shown, actual);

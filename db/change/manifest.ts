@@ -8,6 +8,9 @@ export type { RowKind };
 export type TableEffect = { table: string } & Record<RowKind, number>;
 export type SchemaObject = { type: string; name: string };
 
+/** The values of a big table's column, or with no column its rows, that go and are neither shown nor copied. */
+export type Loss = { table: string; column?: string; count: number };
+
 /** The net difference that a change makes, cascades and triggers included. It holds names and counts, never values. */
 export type Effect = {
   /** Tables that the statements name come first. */
@@ -22,8 +25,7 @@ export type Effect = {
   unrehearsed?: "as_written" | "described";
   /** For SQL that runs as written, its kinds of statement, such as "DROP TABLE". Those that remove come first. */
   verbs?: string[];
-  /** The columns that it drops from a big table, with how many values go that are neither shown nor copied. */
-  lost?: { table: string; column: string; values: number | null }[];
+  lost?: Loss[];
 };
 
 /** Its name before and after the change. What the change adds has no `before`, and what it drops no `after`. */
@@ -103,6 +105,8 @@ export interface Manifest {
   /** `skipped` counts the rows that batches left out. */
   tables: (Layout & Record<RowKind, number> & { skipped?: number })[];
   schema: SchemaChange[];
+  /** Set if `schema` was in part foreseen. The basis of such a change holds every definition that it starts from. */
+  isDescribed?: boolean;
   /** Whatever else this engine's undo needs. */
   engine: unknown;
 }

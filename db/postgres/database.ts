@@ -19,6 +19,7 @@ import { runQuery } from "./query.ts";
 import { beginRead, checkRole } from "./role.ts";
 import { beginCommit, type Begun, inPieces, type Job, rehearseChange } from "./route.ts";
 import { SYNTAX } from "./sql_text.ts";
+import { LONG_SECONDS } from "./unrehearsed/description.ts";
 import { runPieces } from "./unrehearsed/run_pieces.ts";
 import { nameOfUrl } from "./url.ts";
 import { VisibleSchema } from "./visible_schema.ts";
@@ -106,7 +107,8 @@ class Postgres implements Db.Database, AsyncDisposable {
 
   async apply(change: Db.Change, context: Db.JobContext, hooks: Db.CommitHooks): Promise<Db.Answer<null>> {
     const [sql, pieces] = [textOf(change), inPieces(change)];
-    const answer = await this.#commit("db:delete", sql, (job) => beginCommit(job, change), context, hooks);
+    const seconds = change.shown === "described" ? LONG_SECONDS : undefined;
+    const answer = await this.#commit("db:delete", sql, (job) => beginCommit(job, change), context, hooks, seconds);
     if (!answer.ok || !pieces) return answer;
     return runPieces({
       access: context.access,
@@ -140,6 +142,7 @@ class Postgres implements Db.Database, AsyncDisposable {
     begin: (job: Job) => Promise<Begun>,
     context: Db.JobContext,
     hooks: Db.CommitHooks,
+    seconds?: number,
   ): Promise<Db.Answer<null>> {
     const answer = await this.#run(scope, sql, context, async (lease) => {
       const keep = hooks.keep && shielded((part: string) => hooks.keep!(part));
@@ -149,7 +152,7 @@ class Postgres implements Db.Database, AsyncDisposable {
       );
       await finish?.();
       return transaction ? commit(lease.connection, transaction) : null;
-    });
+    }, seconds);
     if (!answer.ok) return answer;
     return answer.value instanceof LostCommit ? settle(this.pool, answer.value) : { ok: true, value: null };
   }

@@ -49,7 +49,7 @@ function describeIndexes({ lease, access, guard }: Job, change: Change): Promise
 }
 
 function workOf(change: Change, guard: Guard, isRehearsal: boolean): Work {
-  return "reverse" in change ? undoWork(change) : statementsWork(change, guard, isRehearsal);
+  return "reverse" in change ? undoWork(change, isRehearsal) : statementsWork(change, guard, isRehearsal);
 }
 
 export async function rehearseChange(job: Job, change: Change): Promise<Changed> {
@@ -81,7 +81,9 @@ export async function beginCommit(job: Job, change: Change): Promise<Begun> {
   const statements = statementsOf(change);
   if (isOnlyConcurrent(statements)) return { changed: await describeIndexes(job, change) };
   if (change.shown !== "as_written") {
-    return await makeChange(lease, access, workOf(change, guard, false), { kind: "commit", seed: change.seed }, keep);
+    const rehearsed = change.shown && workOf(change, guard, true);
+    const purpose = { kind: "commit" as const, seed: change.seed, rehearsed };
+    return await makeChange(lease, access, workOf(change, guard, false), purpose, keep);
   }
   return inPieces(change)
     ? { changed: await describeAsWritten(connection, access, statements) }

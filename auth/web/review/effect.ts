@@ -27,11 +27,15 @@ function some(findings: Content[], rest: string): Content[] {
 }
 
 /** Without `reviewed`, the visitor may see only what the effect says. */
-export function lossesIn({ tables, schema = [], broken = [] }: Effect, reviewed: Reviewed | undefined): Content[] {
+export function lossesIn(
+  { tables, schema = [], broken = [], lost: unshown = [] }: Effect,
+  reviewed: Reviewed | undefined,
+): Content[] {
   const gone = schema.filter(({ type, change }) => type === "table" && change === "dropped").map(({ name }) => name);
   const columns = [...reviewed?.manifest.tables.entries() ?? []].flatMap(([at, table]) =>
     table.columns.flatMap(({ before, after, implicit, hidden, changes }, column) => {
       if (after !== undefined || implicit || hidden || !table.before || !table.after || table.parentOf) return [];
+      if (unshown.some((loss) => loss.table === table.before && loss.column === before)) return [];
       const lost = counted(changes?.count ?? 0, "value is", "values are");
       const address = changes && tablePath(reviewed!.path, at, { column });
       return html`Drops ${code(before!)} from ${code(table.after)}; ${link(address, `${lost} lost`)}.`;
@@ -45,6 +49,13 @@ export function lossesIn({ tables, schema = [], broken = [] }: Effect, reviewed:
     return html`Deletes ${count} from ${name}${table?.direct === false && ", through a cascade or a trigger"}.`;
   });
   return [
+    ...unshown.map(({ table, column, count }) =>
+      column === undefined
+        ? html`The rows of ${code(table)} are too many to show.`
+        : html`Drops ${code(column)} from ${code(table)}; ${
+          counted(count, "value is", "values are")
+        } lost, and not shown.`
+    ),
     ...some(columns, "dropped columns"),
     ...some(rows, "tables that lose rows"),
     ...broken.map(({ type, name }) => html`The ${type} ${code(name)} stops working.`),

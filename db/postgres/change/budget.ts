@@ -11,6 +11,11 @@ export const MAX_ROWS = 1_000_000;
 
 let held = 0;
 
+/** Whether a whole table of this size leaves room for the rest of a change. */
+export function fitsInMemory({ rows, bytes }: { rows: number; bytes: number }, columns: number): boolean {
+  return rows * (ROW_BYTES + columns * CELL_BYTES) + bytes < 0.8 * MAX_BYTES;
+}
+
 /** Call this with the size of the rows that have passed through, so that their garbage does not pile up. */
 export const passed = collectEvery(40_000_000);
 

@@ -72,6 +72,8 @@ export function writesBetween(
 export interface Locks {
   /** The tables that no other connection can read until this transaction ends. */
   exclusive: Set<number>;
+  /** Those, and the tables that no other can write. */
+  blocked: Set<number>;
   /** The last value of each sequence that it drew from, or null where the role may not ask. */
   sequences: Record<string, string | null>;
 }
@@ -80,15 +82,17 @@ const LOCKS = `
   SELECT c.oid, c.relkind, l.mode, c.oid::regclass, CASE WHEN c.relkind = 'S' THEN
     CASE WHEN has_sequence_privilege(c.oid, 'SELECT, USAGE') THEN pg_sequence_last_value(c.oid) END END
   FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
-  WHERE l.pid = pg_backend_pid() AND l.mode IN ('AccessExclusiveLock', 'RowExclusiveLock')`;
+  WHERE l.pid = pg_backend_pid() AND l.mode NOT IN ('AccessShareLock', 'RowShareLock', 'ShareUpdateExclusiveLock')`;
 
 /** Refuses if a trigger wrote to another server. */
 export async function readLocks(connection: Connection, catalog: Catalog): Promise<Locks> {
   const locks = await connection.rows(LOCKS);
   if (locks.some(([, kind]) => kind === "f")) unrehearsable(FOREIGN_WRITE);
-  const exclusive = locks.filter(([, , mode]) => mode === "AccessExclusiveLock");
+  const tablesIn = (modes: RegExp): Set<number> =>
+    new Set(locks.flatMap(([oid, , mode]) => modes.test(mode!) ? catalog.get(Number(oid))?.root ?? [] : []));
   return {
-    exclusive: new Set(exclusive.flatMap(([oid]) => catalog.get(Number(oid))?.root ?? [])),
+    exclusive: tablesIn(/^AccessExclusive/),
+    blocked: tablesIn(/^(?!RowExclusive)/),
     sequences: Object.fromEntries(locks.filter(([, kind]) => kind === "S").map((row) => row.slice(3))),
   };
 }

@@ -23,6 +23,8 @@ export interface Purpose {
   /** A rehearsal is rolled back, a commit repeats one, and an insert has none. */
   kind: "rehearsal" | "commit" | "insert";
   seed: string;
+  /** For the commit of a described change, its work without what was postponed. */
+  rehearsed?: Work;
 }
 
 /** A guess. If it misses, a value that differs by nature is taken for one that must not. */

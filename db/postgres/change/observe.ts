@@ -4,9 +4,9 @@ import type { Run } from "../../change/manifest.ts";
 import { BEYOND_REACH } from "../../change/statements.ts";
 import { mentionsClock } from "../../change/times.ts";
 import { forbidden, Rejection } from "../../rejection.ts";
-import type { Catalog, Table } from "../catalog.ts";
 import { VisibleSchema } from "../visible_schema.ts";
 import type { Budget } from "./budget.ts";
+import type { Copying } from "./copying.ts";
 import { type Counts, readCounters, readFinalCounters, readLocks, writesBetween } from "./counters.ts";
 import { type Definition, readDefinitions, type Redefinition, redefinitions } from "./definitions.ts";
 import { type Row, RowReader } from "./rows.ts";
@@ -18,7 +18,8 @@ import type { Notes, Work } from "./work.ts";
 export interface Start {
   before: VisibleSchema;
   definitions: Definition[];
-  /** The tables that were copied whole before the work, because no other connection can read them afterwards. */
+  copying: Copying;
+  /** The rows that were read before the work, by table, because no other connection can read them afterwards. */
   copies: Map<number, Row[]>;
   budget: Budget;
   run: Pick<Run, "start" | "ids">;
@@ -34,41 +35,12 @@ export interface Observation extends Start {
   writes: Map<number, Counts>;
   redefinitions: Redefinition[];
   locked: Set<number>;
+  blocked: Set<number>;
   run: Run;
 }
 
 /** `setseed` takes a number from -1 to 1. */
 const seedOf = (text: string): string => `${hash("sha256", text, "buffer").readUIntBE(0, 6) / 2 ** 48}`;
-
-export function wasRewritten(oid: number, before: Catalog, after: Catalog): boolean {
-  return before.relations.some((part) => part.root === oid && after.get(part.oid)?.storage !== part.storage);
-}
-
-/** The tables whose old rows the work has destroyed, or has locked against the connection that would read them. */
-export async function tablesToCopy(observation: Observation): Promise<Table[]> {
-  const { before: { catalog: before }, after: { catalog: after }, writes, redefinitions, locked } = observation;
-  const redefined = new Set(redefinitions.map(({ before }) => before?.host));
-  const suspects = before.relations.filter(({ oid, root, kind }) =>
-    kind === "table" && oid === root && (locked.has(oid) || redefined.has(oid) || !after.get(oid))
-  );
-  const tables: Table[] = [];
-  for (const was of await before.tables(suspects)) {
-    const is = after.get(was.oid) && await after.table(after.get(was.oid)!);
-    const isRenamed = (type: string): boolean =>
-      redefinitions.some(({ before, after }) =>
-        before?.id.startsWith("type") && before.id === after?.id && type.includes(before.name)
-      );
-    const keeps = was.columns.every(({ number, type, typeId }) =>
-      is?.columns.some((now) =>
-        now.number === number && (now.type === type || now.typeId === typeId && isRenamed(type))
-      )
-    );
-    if (!is || !keeps || wasRewritten(was.oid, before, after) || (writes.has(was.oid) && locked.has(was.oid))) {
-      tables.push(was);
-    }
-  }
-  return tables;
-}
 
 async function reload({ connection, access }: VisibleSchema): Promise<VisibleSchema> {
   try {
@@ -96,7 +68,7 @@ export async function observe(start: Start, work: Work, notes: Notes, seed: stri
   const after = changesSchema ? await reload(before) : before;
   const writes = writesBetween(counters, final, after.catalog, changesSchema);
   if (remainder) await checkRemainder(before, remainder);
-  const { exclusive: locked, sequences } = await readLocks(connection, after.catalog);
+  const { exclusive: locked, blocked, sequences } = await readLocks(connection, after.catalog);
   const reached = await after.catalog.tables(
     [...new Set([...writes.keys(), ...notes.direct])].flatMap((oid) => after.catalog.get(oid) ?? []),
   );
@@ -106,7 +78,7 @@ export async function observe(start: Start, work: Work, notes: Notes, seed: stri
   ) => [...columns.map(({ expression }) => expression ?? ""), ...triggers.map(({ body }) => body)]);
   const readsClock = mentionsClock([...notes.texts, ...sources]);
   return {
-    ...{ ...start, after, notes, writes, locked },
+    ...{ ...start, after, notes, writes, locked, blocked },
     reader: new RowReader(connection),
     redefinitions: changesSchema ? redefinitions(definitions, await readDefinitions(connection, after.catalog)) : [],
     run: { ...start.run, end: Number(last![0]), readsClock, usesSeed: last![1] !== first![1], sequences },

@@ -10,10 +10,11 @@ import type { VisibleSchema } from "../visible_schema.ts";
 import { LOCATION_BYTES, MAX_ROWS } from "./budget.ts";
 import { type Pair, pairCopies, pairVersions } from "./diff.ts";
 import { type KeptLayout, kindOf, layoutOf } from "./layout.ts";
-import { type Observation, wasRewritten } from "./observe.ts";
+import type { Observation } from "./observe.ts";
+import { wasRewritten } from "./unreadable.ts";
 import { Parents } from "./parents.ts";
 import { routinesCalledBy } from "./routines.ts";
-import { EVERY_ROW, readable, type RowReader } from "./rows.ts";
+import { readable, type RowReader } from "./rows.ts";
 import { isComplete, Search, type Versions, versionsOf } from "./search.ts";
 import { firedTriggers } from "./triggers.ts";
 import type { Unseen } from "./work.ts";
@@ -118,11 +119,12 @@ async function recordTables(observation: Observation, old: RowReader, recorder: 
     const [found, updates] = [versions.find(({ table }) => table.oid === oid), !!writes.get(oid)?.updated];
     const isWhole = !was || copies.has(oid);
     if (isWhole && is?.rowSecurity) forbidden(BEYOND_REACH);
+    const copied = copies.get(oid) ?? [];
     const whole = {
       was,
       is,
-      old: copies.get(oid) ?? [],
-      new: isWhole && is ? await reader.rows(is, EVERY_ROW, budget) : [],
+      old: copied,
+      new: isWhole && is ? await observation.copying.readAgain(reader, is, copied, writes.get(oid), budget) : [],
     };
     const chunks = found ? pairVersions({ old, new: reader }, diff.layout, found, updates) : [
       pairCopies(reader, diff.layout, { ...whole, moved: wasRewritten(oid, before.catalog, after.catalog) }, updates),

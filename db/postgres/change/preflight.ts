@@ -3,7 +3,7 @@ import { readRowStatement } from "../../change/batch_sql.ts";
 import { tooLarge, type Words } from "../../change/statements.ts";
 import { unrehearsable } from "../../rejection.ts";
 import type { Relation } from "../catalog.ts";
-import type { Text } from "../connection.ts";
+import type { Connection, Step, Text } from "../connection.ts";
 import { tokenize, withUsedValues } from "../sql_text.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
 import { MAX_ROWS } from "./budget.ts";
@@ -66,12 +66,22 @@ export async function checkStaysInside(
   }
 }
 
-/** Counting is far quicker than writing, and locks nothing. */
-export async function checkSize({ connection }: VisibleSchema, { sql, values, target }: Sql): Promise<void> {
+/** Whether an UPDATE or DELETE is sure to. Counting is far quicker than writing, and locks nothing. */
+export async function changesMoreThan(
+  rows: number,
+  connection: Connection,
+  { sql, values = [] }: Step,
+  around: (count: Step) => Step[] = (count) => [count],
+): Promise<boolean> {
   const statement = readRowStatement(sql, tokenize(sql));
-  if (!statement?.isExact || target?.kind !== "table" || await bytesOf(connection, target) < MAX_ROWS * MIN_ROW_BYTES) {
-    return;
-  }
-  const count = withUsedValues(`SELECT FROM ${statement.candidates} OFFSET ${MAX_ROWS} LIMIT 1`, values);
-  if ((await connection.rows(count.sql, ...count.values)).length > 0) throw tooLarge("It changes over 1,000,000 rows");
+  if (!statement?.isExact) return false;
+  let isMore = false;
+  const count = withUsedValues(`SELECT FROM ${statement.candidates} OFFSET ${rows} LIMIT 1`, values);
+  await connection.run(around({ ...count, onRow: () => isMore = true }));
+  return isMore;
+}
+
+export async function checkSize({ connection }: VisibleSchema, { sql, values, target }: Sql): Promise<void> {
+  if (target?.kind !== "table" || await bytesOf(connection, target) < MAX_ROWS * MIN_ROW_BYTES) return;
+  if (await changesMoreThan(MAX_ROWS, connection, { sql, values })) throw tooLarge("It changes over 1,000,000 rows");
 }

@@ -6,6 +6,7 @@ import { Positioned } from "../../rejection.ts";
 import { Disconnected, type Step } from "../connection.ts";
 import type { Guard } from "../guard.ts";
 import { asOwner } from "../owner_role.ts";
+import { Postponer } from "../unrehearsed/postponer.ts";
 import { restrict } from "./batch.ts";
 import { assignsPlainly, compile } from "./compile.ts";
 import { checkTypeIsOpen } from "./held_types.ts";
@@ -36,6 +37,7 @@ export function statementsWork({ statements, keys }: Statements, guard: Guard, i
       notes.countsRewrites = statements[0]?.kind !== "sql";
       notes.writesOnce = statements.length === 1;
       const settings = new ScriptSettings();
+      const postponer = new Postponer(visible, isRehearsal && hasSchemaChange ? notes.postponed : undefined, settings);
       for (const [index, given] of statements.entries()) {
         if (given.kind === "sql" && kinds[index] === "setting") {
           settings.note(readSetting(given.sql)!);
@@ -55,9 +57,7 @@ export function statementsWork({ statements, keys }: Statements, guard: Guard, i
           await checkTypeIsOpen(visible, words);
           await checkStaysInside(visible, compiled);
           const step: Step = { sql, values, onRow: returns && ((row) => notes.returned(returns, row)) };
-          await visible.connection.run(
-            settings.around(kinds[index] === "schema" ? await asOwner(visible, step) : [step]),
-          );
+          await postponer.run(step, (step) => kinds[index] === "schema" ? asOwner(visible, step) : [step]);
           notes.statements.push(words);
           notes.assignsPlainly &&= assignsPlainly(compiled);
           notes.texts.push(sql, ...values.filter((value) => value !== null && value.length < 30) as string[]);
@@ -69,6 +69,7 @@ export function statementsWork({ statements, keys }: Statements, guard: Guard, i
     },
     check({ tables, unseen, redefinitions, notes, after }) {
       if (!isRehearsal || keys || tables.some(sizeOf) || unseen.length + redefinitions.length > 0) return;
+      if (notes.postponed.length > 0) return;
       const skips = notes.statements.some((words) => words.includes("nothing")) ||
         [...notes.direct].some((oid) => after.catalog.get(oid)?.hasRules);
       const refusal = nothingChanged(

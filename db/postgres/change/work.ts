@@ -4,6 +4,7 @@ import type { Words } from "../../change/statements.ts";
 import type { Doubt } from "../../database.ts";
 import type { Table } from "../catalog.ts";
 import type { Text } from "../connection.ts";
+import type { Postponed } from "../unrehearsed/postponer.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
 import { MAX_ROWS } from "./budget.ts";
 import type { Counts } from "./counters.ts";
@@ -25,6 +26,8 @@ export class Notes {
   readonly texts: string[] = [];
   readonly warnings: string[] = [];
   doubts: Doubt[] = [];
+  /** The statements that were left for the commit. */
+  readonly postponed: Postponed[] = [];
   /** Whether a row that was written counts as updated even if its values are the same. */
   countsRewrites = false;
   /** Set if no row was written twice by the statements that returned `locations`. */

@@ -137,7 +137,12 @@ async function hasUnreadableParent(
 }
 
 /** Returns the tables to be written. */
-export async function checkTables(visible: VisibleSchema, copy: LoadedCopy, policy: UndoPolicy): Promise<Restored[]> {
+export async function checkTables(
+  visible: VisibleSchema,
+  copy: LoadedCopy,
+  policy: UndoPolicy,
+  isTrial: boolean,
+): Promise<Restored[]> {
   const reader = new RowReader(visible.connection);
   const tables: Restored[] = [];
   for (const diff of copy.tables.filter(({ layout }) => !layout.stays)) {
@@ -149,7 +154,8 @@ export async function checkTables(visible: VisibleSchema, copy: LoadedCopy, poli
         conflict({ kind: "schema_changed", name: kept.table.name });
       }
       const restored = await checkWritten(reader, kept, diff, policy);
-      await checkOthers(reader, kept, restored);
+      // In a trial there has been no later work, and the search would keep a big table locked.
+      if (!isTrial) await checkOthers(reader, kept, restored);
       if (await hasUnreadableParent(visible, kept, diff)) policy.parentUnreadable(diff.layout);
       tables.push(restored);
     }

@@ -49,6 +49,8 @@ export async function findResidue(observation: Observation, known: Versions[], t
   const { catalog, writes, notes, locked } = trial;
   const residue: Residue[] = [];
   for (const [oid, old] of copies) {
+    // Of a big table it has only the rows that the trial has just put back, and checked.
+    if (!observation.copying.isWhole(oid)) continue;
     const was = await before.catalog.table(before.catalog.get(oid)!);
     const is = await catalog.table(catalog.relations.find(({ sql }) => sql === was.sql)!);
     const balance = new Balance();

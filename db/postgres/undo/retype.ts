@@ -11,7 +11,7 @@ import { KeptTable } from "./kept_table.ts";
 import type { Restored } from "./rows.ts";
 
 /** About where copying a whole table passes the memory bound of a change. */
-export const LARGE_TABLE_BYTES = 20_000_000;
+const LARGE_TABLE_BYTES = 20_000_000;
 const LOCATION = "(tableoid || ' ' || ctid)";
 
 const HOLDERS = `${HELD_TYPES}

@@ -19,6 +19,7 @@ import type { KeptManifest } from "../change/layout.ts";
 import type { Connection, Step } from "../connection.ts";
 import { isRefusal } from "../errors.ts";
 import { ownerSteps } from "../owner_role.ts";
+import type { Postponer } from "../unrehearsed/postponer.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
 import { dependentsOf } from "./dependents.ts";
 import * as names from "./names.ts";
@@ -83,7 +84,12 @@ export class SchemaUndo {
   readonly #hosts = new Set<number>();
   #catalog: Catalog;
 
-  constructor(visible: VisibleSchema, private readonly manifest: KeptManifest, private readonly tables: Restored[]) {
+  constructor(
+    visible: VisibleSchema,
+    private readonly manifest: KeptManifest,
+    private readonly tables: Restored[],
+    private readonly postponer: Postponer,
+  ) {
     ({ connection: this.#connection, access: this.#access, catalog: this.#catalog } = visible);
     this.#changes = manifest.engine.postgres;
     this.#wanted = this.#changes.flatMap(({ before }) => before ?? []);
@@ -142,7 +148,8 @@ export class SchemaUndo {
     const wrong = this.#wanted.find((item) =>
       !now.has(labelOf(item)) || signatureOf(now.get(labelOf(item))!) !== signatureOf(item)
     );
-    if (wrong) conflict({ kind: "object_differs", type: wrong.type, name: wrong.name });
+    // An index or a constraint of a big table is made only at the commit, which checks this.
+    if (wrong && !this.postponer.hasPostponed) conflict({ kind: "object_differs", type: wrong.type, name: wrong.name });
     const ids = new Set(end.map(({ id }) => id));
     const lost = this.#others.find((item) => !ids.has(item.id) && !now.has(labelOf(item)));
     if (lost) conflict({ kind: "object_added", type: lost.type, name: lost.name });
@@ -250,7 +257,7 @@ export class SchemaUndo {
 
   async #run(...statements: (string | Step)[]): Promise<void> {
     const steps = statements.map((sql) => typeof sql === "string" ? { sql } : sql);
-    if (steps.length > 0) await this.#connection.run(ownerSteps(this.#access, steps));
+    for (const step of steps) await this.postponer.run(step, (step) => ownerSteps(this.#access, [step]));
   }
 
   async #read(): Promise<Definition[]> {

@@ -9,12 +9,11 @@ import { renewalsIn } from "../change/definitions.ts";
 import type { KeptManifest } from "../change/layout.ts";
 import type { Observation } from "../change/observe.ts";
 import type { Diff, Found } from "../change/outcome.ts";
-import { bytesOf, readable } from "../change/rows.ts";
+import { readable } from "../change/rows.ts";
 import { checkRemainder, readRemainder } from "../change/unexplained.ts";
 import { Notes } from "../change/work.ts";
 import { Catalog } from "../catalog.ts";
 import { findResidue } from "./residue.ts";
-import { LARGE_TABLE_BYTES } from "./retype.ts";
 import { undoWork } from "./undo.ts";
 
 /** True if the role may write the table, every stored row meets its constraints, and no unique index has these columns. */
@@ -35,8 +34,12 @@ export interface Verdict {
 const rowsStay = (table: string): string => `An undo will leave the rows that triggers add to ${table}.`;
 
 /** What the role cannot see, it cannot copy. */
-export function judgeBlindSpots({ notes, redefinitions }: Observation, { diffs, unseen }: Found): Verdict {
+export function judgeBlindSpots({ notes, redefinitions, copying }: Observation, { diffs, unseen }: Found): Verdict {
   const verdict: Verdict = { warnings: [] };
+  for (const { table, fate } of copying.uncopied) {
+    const next = fate === "converted" ? "" : " For an undo, first empty it with batch_rows.";
+    verdict.irreversible ??= `${table.name} is too big for what it holds now to be shown or copied.${next}`;
+  }
   for (const { table: { name, oid, traceable }, counts } of unseen) {
     const why = traceable ? "that row-level security may hide" : "that this server's role cannot read";
     const told = Object.entries(counts).filter(([, count]) => count > 0).map(([kind, count]) => `${count} ${kind}`);
@@ -70,18 +73,13 @@ export function judgeBlindSpots({ notes, redefinitions }: Observation, { diffs, 
   return verdict;
 }
 
-async function warnOfColumns({ after, copies }: Observation, diffs: Diff[]): Promise<string[]> {
-  const warnings: string[] = [];
-  for (const { was, is, layout } of diffs) {
-    if (!was || !is) continue;
+function warnOfColumns(diffs: Diff[]): string[] {
+  return diffs.flatMap(({ was, is, layout }) => {
     const dropped = layout.columns.filter((column) => !column.is).map(({ before }) => before);
-    if (dropped.length > 0) warnings.push(`An undo brings ${dropped.join(", ")} back at the end of ${was.name}.`);
-    if (copies.has(is.oid) || layout.columns.every((column) => column.was)) continue;
-    if (await bytesOf(after.connection, is) > LARGE_TABLE_BYTES) {
-      warnings.push(`An undo must compare all of ${is.name}, which may be too large.`);
-    }
-  }
-  return warnings;
+    return was && is && dropped.length > 0
+      ? `An undo brings ${dropped.join(", ")} back at the end of ${was.name}.`
+      : [];
+  });
 }
 
 /** Whether the catalog alone shows that writing the old rows back will work, and will do nothing else. */
@@ -104,7 +102,7 @@ export async function tryUndo(
 ): Promise<Verdict> {
   const { after } = observation;
   const { connection } = after;
-  const [work, notes] = [undoWork({ reverse: { manifest: "", parts: () => parts } }, manifest), new Notes()];
+  const [work, notes] = [undoWork({ reverse: { manifest: "", parts: () => parts } }, true, manifest), new Notes()];
   const verdict: Verdict = { warnings: [] };
   await connection.execute("SAVEPOINT trial");
   try {
@@ -145,5 +143,5 @@ export async function tryUndo(
       : `An undo was tried and was refused. ${error.message}`;
   }
   await connection.execute("ROLLBACK TO trial");
-  return { ...verdict, warnings: [...verdict.warnings, ...await warnOfColumns(observation, found.diffs)] };
+  return { ...verdict, warnings: [...verdict.warnings, ...warnOfColumns(found.diffs)] };
 }

@@ -5,6 +5,7 @@ import type { Reversal } from "../../database.ts";
 import { type KeptManifest, loadCopy, type LoadedCopy, readKept } from "../change/layout.ts";
 import type { Notes, Work } from "../change/work.ts";
 import { isRefusal, messageOf } from "../errors.ts";
+import { Postponer } from "../unrehearsed/postponer.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
 import { checkTables } from "./facts.ts";
 import { type Overruled, type Restored, restoreRows } from "./rows.ts";
@@ -26,13 +27,14 @@ async function restore(
   manifest: KeptManifest,
   tables: Restored[],
   notes: Notes,
+  postponer: Postponer,
   isTrial: boolean,
 ): Promise<Overruled[]> {
   const { connection } = visible;
   if (manifest.engine.postgres.length === 0) {
     return await restoreRows(connection, visible.catalog, tables, notes, isTrial);
   }
-  const schema = new SchemaUndo(visible, manifest, tables);
+  const schema = new SchemaUndo(visible, manifest, tables, postponer);
   // Taking the schema back can rewrite a table, and so move its rows.
   const moved = tables.map(({ layout, rows }) => ({ layout, rows }));
   const overruled = await restoreRows(connection, await schema.beforeRows(), moved, notes, isTrial);
@@ -41,7 +43,11 @@ async function restore(
 }
 
 /** For a trial, `trial` is the manifest itself, in which the rows on reused keys are then counted. */
-export function undoWork({ reverse, batch }: Reversal, trial?: KeptManifest): Work & { overruled: Overruled[] } {
+export function undoWork(
+  { reverse, batch }: Reversal,
+  isRehearsal: boolean,
+  trial?: KeptManifest,
+): Work & { overruled: Overruled[] } {
   const manifest = trial ?? readKept(reverse);
   const { postgres: redefinitions, inParts } = manifest.engine;
   let policy: UndoPolicy, checked: { copy: LoadedCopy; tables: Restored[] } | undefined;
@@ -61,17 +67,21 @@ export function undoWork({ reverse, batch }: Reversal, trial?: KeptManifest): Wo
       await checkSchema(visible, manifest);
       if (inParts) return;
       const [copy] = loadCopy(manifest, reverse);
-      checked = { copy: copy!, tables: await asConflict(visible, !!trial, () => checkTables(visible, copy!, policy)) };
+      checked = {
+        copy: copy!,
+        tables: await asConflict(visible, !!trial, () => checkTables(visible, copy!, policy, !!trial)),
+      };
     },
     async perform(visible, notes) {
       notes.writesOnce = true;
       work.overruled = [];
+      const postponer = new Postponer(visible, isRehearsal ? notes.postponed : undefined);
       await asConflict(visible, !!trial, async () => {
         // A table with checks still pending cannot be altered.
         await visible.connection.execute("SET CONSTRAINTS ALL IMMEDIATE");
         for (const copy of checked ? [checked.copy] : loadCopy(manifest, reverse)) {
-          const tables = checked?.tables ?? await checkTables(visible, copy, policy);
-          work.overruled.push(...await restore(visible, manifest, tables, notes, !!trial));
+          const tables = checked?.tables ?? await checkTables(visible, copy, policy, !!trial);
+          work.overruled.push(...await restore(visible, manifest, tables, notes, postponer, !!trial));
         }
       });
       notes.doubts = policy.doubts;

@@ -47,6 +47,7 @@ export function withDescription(changed: Changed, description: Description): Cha
     effect: { ...effect, schema: objects.size > 0 ? [...objects.values()] : undefined, unrehearsed, verbs, lost },
     manifest: {
       ...manifest,
+      isDescribed: true,
       schema: [...manifest.schema, ...schema],
       engine: { ...manifest.engine as object, ...engine },
     },

@@ -4,6 +4,9 @@ import type { Connection } from "../connection.ts";
 /** Above either, working through a table keeps the application waiting for more than a moment. */
 const [BIG_ROWS, BIG_BYTES] = [250_000, 100_000_000];
 
+/** So many rows of a big table can be read and compared while it is locked. */
+export const FEW_ROWS = 10_000;
+
 const ESTIMATE = `
   WITH parts AS (SELECT * FROM pg_class WHERE oid = $1::oid OR oid IN (SELECT relid FROM pg_partition_tree($1::oid)))
   SELECT sum(greatest(reltuples, pg_stat_get_live_tuples(oid))::int8) FILTER (WHERE relkind <> 'p'),

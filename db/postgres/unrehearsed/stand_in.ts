@@ -19,22 +19,34 @@ const RECIPE = `
 const STATE = `
   SELECT format('pg_temp.%I', relname) AS sql, relfilenode::int8 AS storage, pg_stat_get_xact_numscans(c.oid) AS scans,
     ARRAY(SELECT attnum FROM pg_attribute WHERE attrelid = c.oid AND attisdropped) AS dropped,
+    ARRAY(SELECT concat_ws(' ', atttypid, atttypmod, attcollation) FROM pg_attribute
+      WHERE attrelid = c.oid AND attnum > 0 ORDER BY attnum) AS types,
     ARRAY(SELECT json_build_object('name', i.relname, 'definition', pg_get_indexdef(i.oid))
       FROM pg_index JOIN pg_class i ON i.oid = indexrelid WHERE indrelid = c.oid) AS indexes
   FROM pg_class c WHERE c.oid = $1`;
 
 type Recipe = { sql: string; real: string; isOwned: boolean; indexes: string[]; numbers: number[] };
 export type IndexDefinition = { name: string; definition: string };
-type State = { sql: string; storage: number; scans: number; dropped: number[]; indexes: IndexDefinition[] };
+type State = {
+  sql: string;
+  storage: number;
+  scans: number;
+  dropped: number[];
+  types: string[];
+  indexes: IndexDefinition[];
+};
 
 export interface Trial {
   scans: boolean;
   rewrites: boolean;
+  retypes: boolean;
   /** The numbers, in the real table, of the columns that have been dropped so far. */
   dropped: number[];
   /** As they would be defined on the real table. */
   indexes: IndexDefinition[];
 }
+
+export const NO_WORK: Trial = { scans: false, rewrites: false, retypes: false, dropped: [], indexes: [] };
 
 /** pg_get_indexdef always names the schema. */
 function onTable(definition: string, table: string): string {
@@ -75,11 +87,12 @@ export class StandIn {
   async try(stepsFor: (name: string) => Promise<Step[]>): Promise<Trial> {
     const before = await this.#state();
     await this.connection.run(await stepsFor(before.sql));
-    const { storage, scans, dropped, indexes } = await this.#state();
+    const { storage, scans, dropped, types, indexes } = await this.#state();
     const { numbers, real } = this.recipe;
     return {
       scans: scans > before.scans,
       rewrites: storage !== before.storage,
+      retypes: before.types.some((type, i) => type !== types[i] && !dropped.includes(i + 1)),
       dropped: dropped.flatMap((position) => numbers[position - 1] ?? []),
       indexes: indexes.filter(({ name }) => !before.indexes.some((old) => old.name === name))
         .map(({ name, definition }) => ({ name, definition: onTable(definition, real) })),
