@@ -9,7 +9,7 @@ import { type Confirmation, type Draft, isOpen, isUnderWay, type Result } from "
 import { checkEarlier, hold } from "./declines.ts";
 import { draftOf, rehearseCall } from "./draft.ts";
 import { resultOfDryRun } from "./dry_run.ts";
-import { explainConfirm, explainProgress, STALE, UNCONFIRMED, whyNotAccepted, whyNothingRan } from "./explain.ts";
+import { explainConfirm, explainProgress, isStale, UNCONFIRMED, whyNotAccepted, whyNothingRan } from "./explain.ts";
 import { withdrawOutdated } from "./policy.ts";
 import { recover } from "./recovery.ts";
 import { runRequest } from "./run.ts";
@@ -123,7 +123,7 @@ export class Attempt {
       if (!earlier.ok) return earlier;
     }
     const outcome = await this.#put(known, known.id);
-    if (outcome.ok || !STALE.includes(outcome.code) || context.entry.intent || !this.mayAsk) return outcome;
+    if (outcome.ok || !isStale(outcome, known.plan) || context.entry.intent || !this.mayAsk) return outcome;
     context.progress = undefined;
     Object.assign(context.entry, { confirmation: undefined, confirmed_by: undefined });
     return await this.#afresh(known.id);
@@ -146,7 +146,7 @@ export class Attempt {
     }
     if (!draft.ok) {
       const known = this.#presented(id);
-      if (known && isOpen(known) && known.argumentsKey === argumentsKey && STALE.includes(draft.code)) {
+      if (known && isOpen(known) && known.argumentsKey === argumentsKey && isStale(draft)) {
         confirmations.settle(known, "withdrawn", { outcome: whyNothingRan(draft) });
       }
       const wasUsed = known && ["done", "undone", "stopped", "failed"].includes(known.state);

@@ -6,7 +6,12 @@ import type { Confirmation, Draft, Progress } from "../store/request.ts";
 import { brief, counted, utc } from "../text.ts";
 
 /** How an approved change fails when the database is no longer as it was rehearsed. */
-export const STALE: RefusalCode[] = ["rows_changed", "sql_error", "undo_conflict", "nothing_matched"];
+const STALE: RefusalCode[] = ["rows_changed", "sql_error", "undo_conflict", "nothing_matched"];
+
+/** An error in SQL that was never run before is no sign of that, and asking again would only repeat it. */
+export function isStale({ code }: Refusal, plan?: Draft["plan"]): boolean {
+  return STALE.includes(code) && !(code === "sql_error" && plan?.effect.unrehearsed);
+}
 
 /** Why the confirmation that came with a call did not let it run. `offered` is the one that the agent is given now. */
 export function whyNotAccepted(presented: Confirmation | undefined, offered?: Draft & Confirm): string {
@@ -35,11 +40,13 @@ export function whyNotAccepted(presented: Confirmation | undefined, offered?: Dr
 }
 
 /** For the page as well as for the agent. Only the comparison's own sentence is known to quote no more than a key. */
-export function whyNothingRan({ code, message }: Refusal): string {
+export function whyNothingRan(refusal: Refusal, plan?: Draft["plan"]): string {
+  const { code, message } = refusal;
   if (code === "rows_changed") return message;
-  if (STALE.includes(code)) {
+  if (isStale(refusal, plan)) {
     return "The rows changed after it was asked, so it would no longer have done what was shown.";
   }
+  if (code === "sql_error") return "The database refused it.";
   if (code === "not_authorized") return "The agent's access had ended.";
   if (code === "insufficient_scope") return "The agent no longer has a scope that the change needs.";
   if (code === "database_unavailable") return "The database could not be reached.";

@@ -67,7 +67,10 @@ export async function runRequest(
   if (!reply.ok) {
     const { aborted, reason } = context.signal;
     if (reply.code !== "outcome_unknown") {
-      conclude(aborted ? "stopped" : "failed", aborted ? `${reason} Nothing was changed.` : whyNothingRan(reply));
+      conclude(
+        aborted ? "stopped" : "failed",
+        aborted ? `${reason} Nothing was changed.` : whyNothingRan(reply, draft.plan),
+      );
     } else if (draft.plan!.effect.unrehearsed) {
       conclude("stopped", "It did not run to its end. Some of its statements may have been committed.");
     }

@@ -13,6 +13,7 @@ import { FEW_ROWS, isBig, sizeOfTable } from "../unrehearsed/size.ts";
 import { type Budget, fitsInMemory } from "./budget.ts";
 import type { Counts } from "./counters.ts";
 import { at, type Condition, EVERY_ROW, readable, type Row, type RowReader, rowsOf } from "./rows.ts";
+import type { Side } from "./work.ts";
 
 /** What a run of the change did to a table that it leaves unreadable. */
 export interface Need {
@@ -28,16 +29,17 @@ export interface Need {
 }
 
 interface Plan extends Need {
-  extent: "whole" | "part" | "none";
   /** The rows to read. */
   rows: Condition;
   isBig: boolean;
+  /** Set if it changes other rows than those. */
+  isUncopied?: boolean;
   lost: Loss[];
 }
 
 /** Rows that were written since a transaction began, or that it wrote and gave back. */
 const TOUCHED = "age(t.xmin) <= age(xid($1::xid8)) OR (t.xmax <> 0 AND age(t.xmax) <= age(xid($1::xid8)))";
-/** For a row type, IS NOT NULL would ask about each field. */
+/** Of a row type, IS NOT NULL would ask about each field. */
 const holdsValue = (column: string): string => `num_nonnulls(t.${quoteName(column)}) > 0`;
 
 function checkCopyable(table: Table): void {
@@ -50,7 +52,7 @@ async function plan(connection: Connection, need: Need, transaction: string): Pr
   const { table, dropped, fate, written, isPostponed } = need;
   checkCopyable(table);
   const size = await sizeOfTable(connection, table.oid);
-  const whole: Plan = { ...need, extent: "whole", rows: EVERY_ROW, isBig: isBig(size), lost: [] };
+  const whole: Plan = { ...need, rows: EVERY_ROW, isBig: isBig(size), lost: [] };
   // A copy of a table that goes is worth more than the wait of an application that is about to lose it.
   if (!whole.isBig && !isPostponed || fate === "emptied" && fitsInMemory(size, table.columns.length)) return whole;
 
@@ -59,14 +61,17 @@ async function plan(connection: Connection, need: Need, transaction: string): Pr
   const lost = counts.map((count, i) => ({ table: table.name, column: dropped[i], count: Number(count) }));
   const values = lost.reduce((sum, { count }) => sum + count, 0);
   const isFew = fate === "kept" && values <= (isPostponed ? 0 : FEW_ROWS);
-  if (written > (isFew ? FEW_ROWS : 0)) throw holdsTooLong(table.name);
-  if (!isFew) return { ...whole, extent: "none", rows: { where: "false", values: [] }, lost };
-  const where = ["false", ...dropped.map(holdsValue), ...written > 0 ? [TOUCHED] : []].join(" OR ");
-  return { ...whole, extent: "part", rows: { where, values: written > 0 ? [transaction] : [] } };
+  if (written > (fate === "kept" ? FEW_ROWS : 0)) throw holdsTooLong(table.name);
+  const where = ["false", ...isFew ? dropped.map(holdsValue) : [], ...written > 0 ? [TOUCHED] : []].join(" OR ");
+  return {
+    ...whole,
+    rows: { where, values: written > 0 ? [transaction] : [] },
+    ...!isFew && { isUncopied: true, lost },
+  };
 }
 
 function covers(plan: Plan | undefined, { dropped, fate, written }: Need): boolean {
-  if (!plan || plan.extent === "whole") return !!plan;
+  if (!plan || plan.rows === EVERY_ROW) return !!plan;
   return dropped.every((name) => plan.dropped.includes(name)) && (fate === "kept" || fate === plan.fate) &&
     (written === 0 || plan.written > 0);
 }
@@ -100,18 +105,18 @@ export class Copying {
   }
 
   isWhole(oid: number): boolean {
-    return (this.#plans.get(oid)?.extent ?? "whole") === "whole";
+    return (this.#plans.get(oid)?.rows ?? EVERY_ROW) === EVERY_ROW;
   }
 
-  /** What the rows `old` have become, and the rows that are new. The server's counts prove that none is missed. */
+  /** The rows to compare, before and after. The server's counts prove that none is missed. */
   async readAgain(
     reader: RowReader,
     table: Table,
     old: Row[],
     counts: Counts | undefined,
     budget: Budget,
-  ): Promise<Row[]> {
-    if (this.isWhole(table.oid)) return await reader.rows(table, EVERY_ROW, budget);
+  ): Promise<Record<Side, Row[]>> {
+    if (this.isWhole(table.oid)) return { old, new: await reader.rows(table, EVERY_ROW, budget) };
     const { inserted = 0, updated = 0, deleted = 0 } = counts ?? {};
     const gone = new Map(old.map((row) => [row.location, row]));
     const same = (await reader.rows(table, at(gone.keys()), budget)).filter(({ location }) => gone.delete(location));
@@ -121,11 +126,13 @@ export class Copying {
       ? (await reader.successors(table, [...gone.values()])).flatMap((row) => row ?? [])
       : [];
     if (gone.size !== updated + deleted || fresh.length !== inserted + updated) throw holdsTooLong(table.name);
-    return [...same, ...fresh];
+    // Rows that the application touched meanwhile were read too, and must not stand for all that lose a value.
+    const { isUncopied } = this.#plans.get(table.oid)!;
+    return isUncopied ? { old: [...gone.values()], new: fresh } : { old, new: [...same, ...fresh] };
   }
 
   /** The big tables whose rows change, and are neither shown nor copied. */
   get uncopied(): Pick<Plan, "table" | "fate" | "lost">[] {
-    return [...this.#plans.values()].filter(({ extent }) => extent === "none");
+    return [...this.#plans.values()].filter(({ isUncopied }) => isUncopied);
   }
 }

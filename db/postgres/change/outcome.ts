@@ -123,8 +123,9 @@ async function recordTables(observation: Observation, old: RowReader, recorder: 
     const whole = {
       was,
       is,
-      old: copied,
-      new: isWhole && is ? await observation.copying.readAgain(reader, is, copied, writes.get(oid), budget) : [],
+      ...isWhole && is
+        ? await observation.copying.readAgain(reader, is, copied, writes.get(oid), budget)
+        : { old: copied, new: [] },
     };
     const chunks = found ? pairVersions({ old, new: reader }, diff.layout, found, updates) : [
       pairCopies(reader, diff.layout, { ...whole, moved: wasRewritten(oid, before.catalog, after.catalog) }, updates),
