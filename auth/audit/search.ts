@@ -1,25 +1,31 @@
 /** Finding records, for `audit` and the console. A record that is damaged is named, and stops nothing. */
 import * as z from "zod";
+import { anywhere, exactly, inJson } from "../store/glob.ts";
 import type { State } from "../store/state.ts";
 import { ERASED } from "./erasure.ts";
 import type { AuditRecord } from "./record.ts";
 
 /** How many records one query looks through, so that a search can stop between two. */
-const WINDOW = 50_000;
+const WINDOW = 20_000;
 export const ACTIVITY_RECORDS = 100_000;
-const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3600_000, d: 86_400_000 };
+const ROWS_AT_ONCE = 200;
+/** A shorter text would be found by chance in ids and hashes. */
+const MIN_ID_LENGTH = 8;
 
+/** Case never matters. */
 export interface Filter {
-  /** A name, or a grant's id. */
+  /** A grant's id or an agent's name. If no agent has that name, a part of one. */
   agent?: string;
+  /** A tool, or an event that is no call. */
   tool?: string;
   table?: string;
   /** A refusal code, "allowed", or "refused" for every code. */
   verdict?: string;
+  /** A source. If none has that name, a part of the name of one or of a database. */
   source?: string;
   since?: Date;
   until?: Date;
-  /** Looked for anywhere in the record. */
+  /** Looked for in the values of the record. */
   text?: string;
 }
 
@@ -42,16 +48,6 @@ const readable = z.looseObject({
   }).optional(),
 });
 
-export function parseTime(given: string | undefined): Date | undefined {
-  if (!given) return undefined;
-  const [, amount, unit] = /^(\d{1,6})([smhd])$/.exec(given) ?? [];
-  if (unit) return new Date(Date.now() - Number(amount) * UNIT_MS[unit]!);
-  const [, day, clock = "00:00", zone = "Z"] = /^(\d{4}-\d\d-\d\d)(?:[T ]([\d:.]+))?(Z|[-+][\d:]+)?$/.exec(given) ?? [];
-  const time = new Date(`${day}T${clock}${zone}`);
-  if (day && !Number.isNaN(time.getTime())) return time;
-  throw new Error(`${JSON.stringify(given)} is not a time. Write 2026-01-31, 2026-01-31T09:00, or an age such as 2h.`);
-}
-
 /** A read names its tables in its SQL only, so a table is looked for as a whole word. */
 function concerns(record: AuditRecord, table: string): boolean {
   const { tables = [], schema = [] } = record.effect ?? {};
@@ -61,12 +57,36 @@ function concerns(record: AuditRecord, table: string): boolean {
     (record.tool !== undefined && word.test(`${record.summary} ${record.sql ?? ""}`));
 }
 
+function valuesOf(value: unknown): string[] {
+  return typeof value === "string" ? [value] : typeof value === "object" && value ? Object.values(value).flatMap(valuesOf) : [];
+}
+
+function mentions(record: AuditRecord, text: string): boolean {
+  const { agent, source, database, event, tool, summary, sql, effect, verdict, outcome, scope } = record;
+  const people = [record.by, record.granted_by, record.confirmed_by, record.for, record.person];
+  const words = [agent, source ?? database, event, tool, summary, sql, effect, verdict, outcome, scope, people];
+  const wanted = new RegExp(RegExp.escape(text.normalize()), "iu");
+  return valuesOf(text.length < MIN_ID_LENGTH ? words : record).some((value) => wanted.test(value));
+}
+
+/** A whole name finds only its own records, though it may be a part of other names. */
+function patternOf(state: State, column: "agent" | "source", name: string | undefined): string | null {
+  const isWhole = name && state.get(`SELECT 1 FROM grants WHERE lower(${column}) GLOB ?`, exactly(name));
+  return isWhole ? exactly(name) : anywhere(name);
+}
+
 function read(seq: number, line: string | null): Found {
   const { data } = readable.safeParse(line && JSON.parse(line));
   if (!data) return { seq, damaged: true };
   const record = { ...data as unknown as AuditRecord, seq };
   for (const field of ["agent", "tool", "summary", "sql"] as const) if (record.erased?.[field]) record[field] = ERASED;
   return record;
+}
+
+export function recordAt(state: State, seq: number): Found | undefined {
+  const sql = "SELECT iif(json_valid(record), record) AS line FROM audit WHERE seq = ?";
+  const row = state.get<{ line: string | null }>(sql, seq);
+  return row && read(seq, row.line);
 }
 
 /**
@@ -81,32 +101,36 @@ export function search(
   deadline: number = Infinity,
 ): { found: Found[]; next?: number } {
   const { agent, tool, table, verdict, source, since, until, text } = filter;
-  const within = (value: string | undefined): string | null => value ? JSON.stringify(value).slice(1, -1) : null;
+  const params = [
+    // Looking for a text in a line costs far less than taking the line apart, so that comes first.
+    ...[inJson(text), inJson(table), inJson(agent), agent, patternOf(state, "agent", agent)],
+    ...[tool && exactly(tool), verdict, patternOf(state, "source", source), since?.toISOString(), until?.toISOString()],
+  ].map((value) => value || null);
   const found: Found[] = [];
   const first = state.get<{ seq: number | null }>("SELECT min(seq) AS seq FROM audit")!.seq ?? 1;
-  while (before > first && found.length < limit && performance.now() < deadline) {
+  while (before > first && performance.now() < deadline) {
     const floor = Math.max(0, before - WINDOW);
     const rows = state.all<{ seq: number; line: string | null }>(
       `SELECT seq, iif(json_valid(record), record) AS line FROM audit AS a WHERE seq < ?1 AND seq >= ?2
-       AND (?3 IS NULL OR instr(lower(record), lower(?3))) AND (?4 IS NULL OR instr(lower(record), lower(?4)))
+       AND (?3 ISNULL OR lower(record) GLOB ?3) AND (?4 ISNULL OR lower(record) GLOB ?4)
+       AND (?5 ISNULL OR lower(record) GLOB ?5)
        AND iif(NOT json_valid(record), 1,
-         (?5 IS NULL OR ?5 COLLATE NOCASE IN (record ->> 'agent', record ->> 'connection'))
-         AND (?6 IS NULL OR record ->> 'tool' = ?6)
-         AND (?7 IS NULL OR record ->> 'verdict' = ?7 OR (?7 = 'refused' AND record ->> 'verdict' <> 'allowed'))
-         AND (?8 IS NULL OR record ->> 'source' = ?8)
-         AND (?9 IS NULL OR record ->> 'time' >= ?9) AND (?10 IS NULL OR record ->> 'time' < ?10)
+         (?6 ISNULL OR record ->> 'connection' = ?6 OR lower(record ->> 'agent') GLOB ?7)
+         AND (?8 ISNULL OR record ->> 'tool' GLOB ?8 OR record ->> 'event' GLOB ?8)
+         AND (?9 ISNULL OR record ->> 'verdict' = ?9 OR (?9 = 'refused' AND record ->> 'verdict' <> 'allowed'))
+         AND (?10 ISNULL OR lower(coalesce(record ->> 'source', record ->> 'database')) GLOB ?10)
+         AND (?11 ISNULL OR record ->> 'time' >= ?11) AND (?12 ISNULL OR record ->> 'time' < ?12)
          AND (record ->> 'event' IS NOT 'intent' OR NOT EXISTS (
            SELECT 1 FROM audit WHERE instr(record, '"intent":') AND json_valid(record) AND record ->> 'intent' = +a.seq)))
-       ORDER BY seq DESC LIMIT ?11`,
-      ...[before, floor, within(text), within(table)],
-      ...[agent, tool, verdict, source, since?.toISOString(), until?.toISOString()].map((value) => value || null),
-      BigInt(limit - found.length),
+       ORDER BY seq DESC LIMIT ${ROWS_AT_ONCE}`,
+      ...[before, floor, ...params],
     );
-    before = rows.length === limit - found.length ? rows.at(-1)!.seq : floor;
     for (const { seq, line } of rows) {
       const record = read(seq, line);
-      if (!table || "damaged" in record || concerns(record, table)) found.push(record);
+      const isWanted = "damaged" in record || ((!table || concerns(record, table)) && (!text || mentions(record, text)));
+      if (isWanted && found.push(record) === limit) return { found, next: seq > first ? seq : undefined };
     }
+    before = rows.length === ROWS_AT_ONCE ? rows.at(-1)!.seq : floor;
   }
   return { found, next: before > first ? before : undefined };
 }

@@ -59,13 +59,10 @@ async function listChanges(
   }
   const text = (value: Value): string =>
     String(typeof value === "object" && value ? value.integer ?? value.real : value);
-  const touches = history.of(
-    name,
-    Object.fromEntries(Object.entries(row.key).map(([column, value]) => [column, text(value)])),
-    subject,
-  );
-  const changes = touches.drop(offset).take(PAGE + 1).map(({ copy, kind }) => ({ ...describeChange(copy), row: kind }));
-  return pageOf("changes", [...changes], offset, maxBytes);
+  const sought = Object.fromEntries(Object.entries(row.key).map(([column, value]) => [column, text(value)]));
+  const isOwn = ({ database, source }: Copy): boolean => database === subject.database && source === subject.source;
+  const touches = await history.of(name, [sought], isOwn, offset, PAGE + 1);
+  return pageOf("changes", touches.map(({ copy, kind }) => ({ ...describeChange(copy), row: kind })), offset, maxBytes);
 }
 
 function listRequests({ setup: { store, maxBytes }, entry }: CallContext, offset: number): Reply {

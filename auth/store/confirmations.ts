@@ -88,6 +88,21 @@ export class Confirmations {
     return this.#select("c.copy = ?2 ORDER BY c.rowid DESC", copy)[0];
   }
 
+  /** The latest that one call had opened by then. */
+  byCall({ connection, digest }: OneCall, time: number): Confirmation | undefined {
+    const condition = "c.digest = ?2 AND +c.connection = ?3 AND c.createdAt <= ?4 ORDER BY c.createdAt DESC LIMIT 1";
+    return this.#select(condition, digest, connection, BigInt(time))[0];
+  }
+
+  /** The latest of those that ended with nothing changed. */
+  dropped(limit: number): Confirmation[] {
+    return this.#select(
+      `c.status IN ('waiting', 'approved', 'declined', 'withdrawn', 'failed', 'stopped') AND c.result ISNULL
+        AND (lapsed NOTNULL OR NOT c.${OPEN}) ORDER BY coalesce(c.endedAt, min(c.expiresAt, ?1)) DESC LIMIT ?2`,
+      BigInt(limit),
+    );
+  }
+
   /** Newest first. */
   ofGrant(connection: string, offset: number, limit: number): Confirmation[] {
     return this.#select(

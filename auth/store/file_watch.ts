@@ -1,4 +1,4 @@
-import { fstatSync, openSync } from "node:fs";
+import { fstatSync, openSync, statSync } from "node:fs";
 
 /**
  * SQLite goes on writing to a file that was deleted, and says that all is well. A server has given up the permission
@@ -19,6 +19,9 @@ export function watchFile(folder: string, path: string): (thorough: boolean) => 
     moved ||= now.ctimeMs !== known.ctimeMs && now.mtimeMs === known.mtimeMs && now.mode === known.mode &&
       now.uid === known.uid && now.gid === known.gid;
     known = now;
+    // An owner's command may still look, and so also notices a file that was moved aside.
+    const mayLook = thorough && Deno.permissions.querySync({ name: "read", path }).state === "granted";
+    moved ||= mayLook && statSync(path, { throwIfNoEntry: false })?.ino !== fstatSync(file).ino;
     return !moved && fstatSync(file).nlink !== 0;
   };
 }

@@ -111,6 +111,14 @@ export class Grants {
     );
   }
 
+  /** The latest that were revoked or have run out. */
+  ended(limit: number): Grant[] {
+    return this.state.all(
+      "SELECT * FROM grants WHERE status = 'revoked' OR (status = 'granted' AND expiresAt <= ?) ORDER BY rowid DESC LIMIT ?",
+      ...[Date.now(), BigInt(limit)],
+    );
+  }
+
   /** The ids of local grants whose time had run out by then. */
   endedBefore(time: number): string[] {
     const sql = "SELECT id FROM grants WHERE authority = 'local' AND expiresAt < ?";

@@ -91,6 +91,8 @@ export const MIGRATIONS = [
   ) WHERE status IN ('done', 'undone') AND plan NOTNULL;
   CREATE INDEX confirmations_by_status ON confirmations (status);
   CREATE INDEX confirmations_by_copy ON confirmations (copy);
+  CREATE INDEX confirmations_by_digest ON confirmations (digest, createdAt);
+  CREATE INDEX confirmations_without_rows ON confirmations (coalesce(endedAt, createdAt)) WHERE preview ISNULL;
 
   ALTER TABLE copies ADD undoes TEXT;
   ALTER TABLE copies ADD indexed INTEGER NOT NULL DEFAULT 0;

@@ -1,5 +1,6 @@
 /** Which changes touched one row. A small change lists its rows in an index, and a large one is searched. */
 import { hash } from "node:crypto";
+import { setImmediate as letOthersRun } from "node:timers/promises";
 import {
   type Cell,
   type Layout,
@@ -17,8 +18,8 @@ import type { State } from "./state.ts";
 
 const MAX_INDEXED_ROWS = 200;
 
-/** A key by column, each value as plain text. */
-export type Key = Record<string, string>;
+/** Each value as plain text: by column, or in the order of the table's key. */
+export type Key = Record<string, string> | string[];
 
 export interface Touch {
   copy: Copy;
@@ -29,17 +30,24 @@ export interface Touch {
   row: RowChange;
 }
 
-function markOf(table: string, key: Key): string {
-  const pairs = Object.entries(key).map(([column, value]) => [column.toLowerCase(), value]).sort();
-  return hash("sha256", JSON.stringify([table.toLowerCase(), pairs]), "base64").slice(0, 12);
+/** It leaves out the names and the order of the columns, which whoever asks may not know. */
+function markOf(table: string, values: string[]): string {
+  return hash("sha256", JSON.stringify([table.toLowerCase(), values.toSorted()]), "base64").slice(0, 12);
 }
 
-/** Under its old key and its new one. A key that is kept from agents finds nothing. */
-function marksOf({ columns, key, ...named }: Layout, { before, after }: RowChange): string[] {
-  const keyIn = (cells: Cell[]): Key => Object.fromEntries(key.map((i) => [nameOf(columns[i]!), plainText(cells[i]!)]));
-  return key.some((i) => columns[i]!.hidden)
-    ? []
-    : [before, after].flatMap((cells) => cells ? markOf(nameOf(named), keyIn(cells)) : []);
+/** Its old key and its new one. A key that is kept from agents finds nothing. */
+function keysOf({ columns, key }: Layout, { before, after }: RowChange): string[][] {
+  const valuesIn = (cells: Cell[] | undefined): string[][] => cells ? [key.map((i) => plainText(cells[i]!))] : [];
+  return key.some((i) => columns[i]!.hidden) ? [] : [before, after].flatMap(valuesIn);
+}
+
+/** Returns nothing if it is no key of this table. */
+function inOrder(key: Key, layout: Layout): string[] | undefined {
+  if (Object.keys(key).length !== layout.key.length) return undefined;
+  if (Array.isArray(key)) return key;
+  const byName = new Map(Object.entries(key).map(([column, value]) => [column.toLowerCase(), value]));
+  const values = layout.key.flatMap((i) => byName.get(nameOf(layout.columns[i]!).toLowerCase()) ?? []);
+  return values.length === layout.key.length ? values : undefined;
 }
 
 export class RowHistory {
@@ -53,56 +61,57 @@ export class RowHistory {
       manifest.tables.reduce((sum, table) => sum + sizeOf(table), 0) > MAX_INDEXED_ROWS
     ) return;
     for (const [at, layout] of manifest.tables.entries()) {
-      for (const row of ROW_KINDS.filter((kind) => layout[kind] > 0).flatMap((kind) => [...rows!(at, kind)])) {
-        for (const mark of marksOf(layout, row)) this.state.insert("changed_rows", { mark, copy: id });
-      }
+      const changed = ROW_KINDS.filter((kind) => layout[kind] > 0).flatMap((kind) => [...rows!(at, kind)]);
+      const marks = changed.flatMap((row) => keysOf(layout, row)).map((values) => markOf(nameOf(layout), values));
+      for (const mark of new Set(marks)) this.state.insert("changed_rows", { mark, copy: id });
     }
     this.state.run("UPDATE copies SET indexed = 1 WHERE id = ?", id);
   }
 
-  /** Newest first, in one source or in all. */
-  *of(table: string, key: Key, within?: Pick<Copy, "database" | "source">): Generator<Touch> {
-    const mark = markOf(table, key);
+  /** Newest first, in the copies that `isWanted`. Of several `keys`, the first that fits the table is looked for. */
+  async of(
+    table: string,
+    keys: Key[],
+    isWanted: (copy: Copy) => boolean,
+    offset: number,
+    limit: number,
+  ): Promise<Touch[]> {
     const candidates = this.state.all<{ id: string }>(
-      `SELECT id FROM copies WHERE ${KEPT} AND database = coalesce(?, database) AND source = coalesce(?, source) AND rowid IN (
-         SELECT c.rowid FROM changed_rows JOIN copies AS c ON c.id = copy WHERE mark = ?
-         UNION ALL SELECT rowid FROM copies INDEXED BY copies_not_indexed WHERE NOT indexed)
-       ORDER BY createdAt DESC, rowid DESC`,
-      ...[Date.now(), within?.database ?? null, within?.source ?? null, mark],
+      `SELECT id FROM copies WHERE rowid IN (
+         SELECT c.rowid FROM changed_rows JOIN copies AS c ON c.id = copy WHERE mark IN (SELECT value FROM json_each(?))
+         UNION ALL SELECT rowid FROM copies INDEXED BY copies_not_indexed WHERE NOT indexed) AND +${KEPT}
+       ORDER BY +createdAt DESC, rowid DESC`,
+      ...[JSON.stringify(keys.map((key) => markOf(table, Object.values(key)))), Date.now()],
     );
+    const touches: Touch[] = [];
     for (const { id } of candidates) {
       const copy = this.copies.kept(id);
-      const touch = copy && this.#find(copy, table, key, mark);
-      if (touch) yield touch;
+      const touch = copy && isWanted(copy) && await this.#find(copy, table, keys);
+      if (touch && touches.push(touch) === offset + limit) break;
     }
+    return touches.slice(offset);
   }
 
-  #find(copy: Copy, table: string, key: Key, mark: string): Touch | undefined {
+  async #find(copy: Copy, table: string, keys: Key[]): Promise<Touch | undefined> {
     const { tables, version } = readManifest(copy.manifest);
     const at = version === 1
       ? -1
       : tables.findIndex((layout) => !layout.parentOf && nameOf(layout).toLowerCase() === table.toLowerCase());
     const layout = tables[at];
-    const [value = ""] = Object.values(key);
-    // A part that holds the row holds this text. SQLite and JavaScript may escape the same odd character differently.
-    const text = /^[ -~]*$/.test(value) ? JSON.stringify(value).slice(1, -1) : "";
-    const isWhole = new RegExp(`(^|[[,"])${RegExp.escape(text)}${text && '[\\],"]'}`);
-    for (const kind of layout ? ROW_KINDS : []) {
-      let start = 0;
-      const sql = "SELECT rowid, count FROM copy_parts WHERE copy = ? AND layout = ? AND kind = ? ORDER BY rowid";
-      for (const { rowid, count } of this.state.all<{ rowid: number; count: number }>(sql, copy.id, at, kind)) {
-        const found = this.state.get<{ part: string }>(
-          "SELECT part FROM copy_parts WHERE rowid = ? AND instr(part, ?)",
-          rowid,
-          text,
-        );
-        const rows = found && isWhole.test(found.part) ? readRows(found.part) : [];
-        const holds = (cells?: Cell[]): boolean => layout!.key.some((i) => cells && plainText(cells[i]!) === value);
-        const number = rows.findIndex((row) =>
-          (holds(row.before) || holds(row.after)) && marksOf(layout!, row).includes(mark)
-        );
-        if (number !== -1) return { copy, at, kind, number: start + number, row: rows[number]! };
-        start += count;
+    const values = layout && keys.map((key) => inOrder(key, layout)).find(Boolean);
+    if (!values) return undefined;
+    // A part that holds the row holds these cells. SQLite and JavaScript may escape the same odd character differently.
+    const cells = values.filter((value) => /^[ -~]+$/.test(value)).map((value) => JSON.stringify(value).slice(1, -1));
+    const sieves = cells.map((text) => new RegExp(`[[,"]${RegExp.escape(text)}[\\],"]`));
+    const isSought = (own: string[]): boolean => own.every((value, i) => value === values[i]);
+    for (const kind of ROW_KINDS.filter((kind) => layout[kind] > 0)) {
+      for (const part of this.copies.partsOf(copy.id, at, kind)) {
+        await letOthersRun();
+        // It may have been purged in the meantime.
+        const text = this.copies.kept(copy.id) && part.read();
+        const rows = text && sieves.every((sieve) => sieve.test(text)) ? readRows(text) : [];
+        const number = rows.findIndex((row) => keysOf(layout, row).some(isSought));
+        if (number !== -1) return { copy, at, kind, number: part.start + number, row: rows[number]! };
       }
     }
   }

@@ -125,6 +125,11 @@ export class State {
     await backup(this.#db, path).finally(() => this.#db.exec("COMMIT"));
   }
 
+  /** Whether the file that is open is still the one at its path. */
+  isInPlace(): boolean {
+    return this.#isStillThere(true);
+  }
+
   close(): void {
     this.#db.close();
   }

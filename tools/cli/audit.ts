@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { AuditLog } from "../../auth/audit/log.ts";
-import { parseTime, search } from "../../auth/audit/search.ts";
+import { search } from "../../auth/audit/search.ts";
+import { parseSpan } from "../../auth/audit/times.ts";
 import { verifyChain } from "../../auth/audit/verify.ts";
 import { REFUSAL_CODES } from "../../auth/refusal.ts";
 import { archive } from "../../auth/store/archive.ts";
@@ -37,7 +38,9 @@ function show(
   if (!/^[1-9]\d{0,5}$/.test(limit)) {
     throw new Error("--limit takes a number from 1 to 999999. `audit export` gives all.");
   }
-  const filter = { agent, tool, table, source, verdict, since: parseTime(since), until: parseTime(until) };
+  // The same day given twice can only mean all of that day.
+  const times = { since: parseSpan(since)?.start, until: parseSpan(until)?.[since === until ? "end" : "start"] };
+  const filter = { agent, tool, table, source, verdict, ...times };
   const { found } = search(state, filter, Number(limit) + 1, audit.head().seq + 1);
   if (found.length === 0) return print("No record matches.");
   printTable([
@@ -121,7 +124,7 @@ async function exportChain(audit: AuditLog, flags: Flags): Promise<void> {
 }
 
 async function archiveChain(stateDir: string, path: string, { before }: Flags): Promise<void> {
-  const time = parseTime(before);
+  const time = parseSpan(before)?.start;
   if (!time) throw new Error("Say which records to move, as in `audit archive --before 90d FILE`.");
   using store = new Store(stateDir);
   const { first, last, stoppedAt } = await archive(store, inLittleMemory(store.audit.pages()), time, path);

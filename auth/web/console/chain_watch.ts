@@ -3,9 +3,15 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { AuditLog } from "../../audit/log.ts";
 import { GENESIS } from "../../audit/record.ts";
 import { type Finding, verifyChain } from "../../audit/verify.ts";
+import type { State } from "../../store/state.ts";
 
 const CHECK_EVERY_MS = 10_000;
 const FIRST_WAIT_MS = 300;
+const REPLACED: Finding = {
+  ok: false,
+  problem: "The state file was removed or replaced, and this page still shows the earlier one. Restart, and run " +
+    "`audit verify --head` with a head that you have saved.",
+};
 
 /** Lets other requests in while a long chain is checked. */
 async function* politely(pages: Iterable<string[]>): AsyncGenerator<string[]> {
@@ -21,10 +27,11 @@ export class ChainWatch {
   #finding?: Finding;
   #staleAt = 0;
 
-  constructor(private readonly audit: AuditLog) {}
+  constructor(private readonly audit: AuditLog, private readonly state: State) {}
 
   /** The latest finding. A long chain is checked in the background, for at most a tenth of the time. */
   async finding(): Promise<Finding | undefined> {
+    if (!this.state.isInPlace()) return REPLACED;
     // What is left of a chain that was cut is still a valid chain, so only the memory of its head gives that away.
     if (!this.#lost && !this.audit.holds(this.#seen)) {
       const problem =

@@ -1,28 +1,25 @@
-/** The console: who did what to which database, and the way to put it back. */
+/** The console: what is waiting, what was changed, who has access, and the audit trail. */
 import { type Context, Hono } from "hono";
 import * as z from "zod";
-import { parseTime, search } from "../../audit/search.ts";
-import { sha256 } from "../../digest.ts";
 import { InDoubt } from "../../changes/restore.ts";
-import type { Web } from "../web.ts";
-import { html } from "../html.ts";
-import { page } from "../layout.ts";
+import { sha256 } from "../../digest.ts";
 import { Problem } from "../../problem.ts";
+import { type Content, html } from "../html.ts";
+import { page } from "../layout.ts";
 import { bodyOf } from "../sign_in.ts";
+import type { Web } from "../web.ts";
+import { showAgents } from "./agents.ts";
+import { showAudit, showChain, showHead } from "./audit.ts";
 import { ChainWatch } from "./chain_watch.ts";
-import { showOverview } from "./overview.ts";
-import { SHELL } from "./shell.ts";
-import { showChain, showTimeline, TIMELINE_LENGTH } from "./timeline.ts";
+import { showChanges, showTableNames } from "./changes.ts";
+import { showActivity } from "./chart.ts";
+import { showHistory } from "./history.ts";
+import { type Place, PLACES, QUERY, type Query } from "./query.ts";
+import { shellOf, TITLES } from "./shell.ts";
+import { countWaiting, showWaiting } from "./waiting.ts";
 
-/** A search that finds too little in this time stops, and offers to go on from there. */
-const SEARCH_MS = 400;
-
-const text = z.string().trim().max(200).catch("");
-const request = z.object({
-  ...{ id: text, search: text, agent: text, tool: text, table: text, verdict: text, since: text, until: text },
-  accept: z.boolean().catch(false),
-  from: z.record(z.string(), z.int().min(0).optional()).catch({}),
-});
+const ORDER = z.object({ id: z.string().trim().max(200).catch(""), accept: z.boolean().catch(false) });
+const CLOSED = new Problem(403, "This link is unknown or was already used. Run `console` for a new one.");
 
 /** Each returns a sentence on what it did, or throws the reason. `by` is the person who is signed in. */
 export interface Controls {
@@ -30,44 +27,53 @@ export interface Controls {
   restore(copy: string, options: { accept?: boolean; by?: string }): Promise<string>;
 }
 
-/** `admit` throws unless the visitor may use it, and returns who they are if that is known. */
-function routesAt(path: string, { store }: Web, controls: Controls, admit: (c: Context) => string | undefined): Hono {
-  const chain = new ChainWatch(store.audit);
-  const read = async (c: Context) => ({ by: admit(c), ...request.parse(Object(await bodyOf(c))) });
-  const control =
-    (act: (given: Awaited<ReturnType<typeof read>>) => Promise<string>) => async (c: Context): Promise<Response> =>
-      c.text(
-        await act(await read(c)).catch((error: Error) => {
-          throw new Problem(error instanceof InDoubt ? 428 : 409, error.message);
-        }),
-      );
-  const timeline = ({ search: text, since, until, from, ...filter }: z.output<typeof request>): string => {
-    let times;
-    try {
-      times = { since: parseTime(since), until: parseTime(until) };
-    } catch (error) {
-      return html`<p class="warning">${(error as Error).message}</p>`.markup;
-    }
-    const before = from.timeline ?? store.audit.head().seq + 1;
-    const result = search(
-      store.state,
-      { ...filter, text, ...times },
-      TIMELINE_LENGTH,
-      before,
-      performance.now() + SEARCH_MS,
-    );
-    for (const record of result.found) if ("damaged" in record) chain.damaged(record.seq);
-    return showTimeline(result, from.timeline !== undefined, store.audit.skipped()).markup;
+/** The markup of each part of the page, by its id. */
+async function viewOf(web: Web, chain: ChainWatch, query: Query, person?: string): Promise<Record<string, string>> {
+  const { store } = web;
+  const lists: Record<Place, () => Content | Promise<Content>> = {
+    waiting: () => showWaiting(store, query),
+    changes: () => query.key ? showHistory(web, query, person) : showChanges(store, query),
+    agents: () => showAgents(store, query),
+    audit: () => showAudit(store, query, chain),
   };
+  const places = query.place ? [query.place] : Object.keys(PLACES) as Place[];
+  const parts: Record<string, Content> = { count: countWaiting(store) || undefined };
+  for (const place of places) {
+    // A filter that cannot be read is answered where its results would be.
+    parts[PLACES[place]] = await Promise.try(lists[place]).catch((error) =>
+      error instanceof Problem ? html`<p class="warning">${error.message}</p>` : Promise.reject(error)
+    );
+  }
+  const finding = await chain.finding();
+  parts.chain = showChain(finding);
+  if (places.includes("changes")) parts.tables = showTableNames(store);
+  if (places.includes("audit")) parts.head = showHead(finding);
+  if (places.includes("audit") && !query.resume) parts.activity = showActivity(store.state);
+  return Object.fromEntries(Object.entries(parts).map(([id, content]) => [id, html`${content}`.markup]));
+}
+
+/** `admit` throws unless the visitor may use it, and returns who they are unless that is the owner. */
+function routesAt(path: string, web: Web, controls: Controls, admit: (c: Context) => string | undefined): Hono {
+  const chain = new ChainWatch(web.store.audit, web.store.state);
+  const control =
+    (act: (order: z.output<typeof ORDER>, by?: string) => Promise<string>) => async (c: Context): Promise<Response> => {
+      const by = admit(c);
+      const report = await act(ORDER.parse(Object(await bodyOf(c))), by).catch((error: Error) => {
+        throw new Problem(error instanceof InDoubt ? 428 : 409, error.message);
+      });
+      return c.text(report);
+    };
   return new Hono().basePath(path)
-    .get("/", (c) => c.html(page("Console", SHELL, "console")))
-    .post("/view", async (c) => {
-      const given = await read(c);
-      const parts = { timeline: timeline(given), ...showOverview(store, given.from) };
-      return c.json({ ...parts, chain: showChain(await chain.finding()).markup });
+    .get("/", (c) => {
+      const place = QUERY.shape.place.parse(c.req.query("place")) ?? "waiting";
+      return c.html(page(`${TITLES[place]} · Console`, shellOf(place), "console"));
     })
-    .post("/revoke", control(({ id, by }) => controls.revoke(id, by)))
-    .post("/restore", control(({ id, accept, by }) => controls.restore(id, { accept, by })));
+    .post("/view", async (c) => {
+      const person = admit(c);
+      return c.json(await viewOf(web, chain, QUERY.parse({ ...Object(await bodyOf(c)) }), person));
+    })
+    .post("/revoke", control(({ id }, by) => controls.revoke(id, by)))
+    .post("/restore", control(({ id, accept }, by) => controls.restore(id, { accept, by })));
 }
 
 /** At `/console`, for whoever signs in with a passkey. */
@@ -75,15 +81,16 @@ export function sharedConsole(web: Web, controls: Controls): Hono {
   return routesAt("/console", web, controls, (c) => web.sessions.require(c));
 }
 
-/** At `/console/SECRET`, for the one browser tab that opens the link first. */
-export function ownerConsole(web: Web, controls: Controls, secret: string): Hono {
-  let session: string | undefined;
-  const closed = new Problem(403, "This link is unknown or was already used. Run `console` for a new one.");
-  return routesAt("/console/:secret", web, controls, (c) => {
-    if (!session || sha256(c.req.header("authorization") ?? "") !== sha256(`Bearer ${session}`)) throw closed;
-    return undefined;
-  }).post("/open", (c) => {
-    if (session || sha256(c.req.param("secret")!) !== sha256(secret)) throw closed;
-    return c.text(session = web.sessions.startOwner());
-  });
+/** At `/console/SECRET`, for the one browser that opens the link first, on whichever of the process's ports. */
+export function ownerConsole(controls: Controls, secret: string): (web: Web) => Hono {
+  let isUsed = false;
+  return (web) =>
+    routesAt("/console/:secret", web, controls, (c) => {
+      if (!web.sessions.isOwner(c)) throw CLOSED;
+      return undefined;
+    }).post("/open", (c) => {
+      if (isUsed || sha256(c.req.param("secret")!) !== sha256(secret)) throw CLOSED;
+      isUsed = true;
+      return c.text(web.sessions.startOwner());
+    });
 }
