@@ -10,6 +10,7 @@ import ceremony from "./assets/ceremony.js" with { type: "text" };
 import change from "./assets/change.js" with { type: "text" };
 import changeStyle from "./assets/change.css" with { type: "text" };
 import consoleScript from "./assets/console.js" with { type: "text" };
+import consoleStyle from "./assets/console.css" with { type: "text" };
 import pageScript from "./assets/page.js" with { type: "text" };
 import style from "./assets/style.css" with { type: "text" };
 import { limitBody } from "./body_limit.ts";
@@ -32,6 +33,7 @@ const ASSETS = {
   "change.js": change,
   "change.css": changeStyle,
   "console.js": consoleScript,
+  "console.css": consoleStyle,
 };
 
 /** A client that signs in through a popup waits for a message from it, which an opener policy would cut off. */

@@ -2,6 +2,9 @@
 import { utc } from "../text.ts";
 import { type Content, type Html, html } from "./html.ts";
 
+/** By a page's script. The console shows the values of a row as the page of a change does. */
+const STYLES: Record<string, string[]> = { change: ["change"], console: ["change", "console"] };
+
 export function page(title: string, content: Html, script?: string): string {
   return html`
     <!DOCTYPE html>
@@ -12,7 +15,7 @@ export function page(title: string, content: Html, script?: string): string {
         <title>${title} · Demo Database MCP</title>
         <link rel="icon" href="data:,">
         <link rel="stylesheet" href="/style.css">
-        ${script === "change" && html`<link rel="stylesheet" href="/change.css">`}
+        ${STYLES[script ?? ""]?.map((name) => html`<link rel="stylesheet" href="/${name}.css">`)}
         ${script && html`<script type="module" src="/${script}.js"></script>`}
       </head>
       <body class="${script}">
@@ -48,24 +51,6 @@ export function moment(time: number | string): Html {
     ? relative.format(Math.round(minutes / 60), "hour")
     : relative.format(Math.round(minutes / 1440), "day");
   return html`${instant(time)} <span class="quiet">(${distance})</span>`;
-}
-
-export function table(label: string, headings: Content[], rows: Html[], style: string = ""): Html {
-  return html`
-    <div class="scroll" role="group" aria-label="${label}" tabindex="0">
-      <table class="${style}">
-        <thead>
-          <tr>${headings.map((heading) => html`<th scope="col">${heading}</th>`)}</tr>
-        </thead>
-        <tbody>${rows}</tbody>
-      </table>
-    </div>
-  `;
-}
-
-/** With `labels`, a narrow screen can stack the cells. */
-export function row(cells: Content[], labels: string[] = []): Html {
-  return html`<tr>${cells.map((cell, i) => html`<td data-label="${labels[i]}">${cell}</td>`)}</tr>`;
 }
 
 export function pager(current: number, pages: number, address: (page: number) => string): Content {

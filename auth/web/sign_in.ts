@@ -30,8 +30,9 @@ export function signInForm(why: string): Html {
 }
 
 /** For the header of every page. */
-function showSession(person: string | undefined): Html {
-  return person ? html`Signed in as <b>${person}</b> <button type="button">Sign out</button>` : html``;
+function showSession(person: string | undefined, console: string | undefined): Html {
+  const link = console && html`<a href="${console}">Console</a>`;
+  return html`${link}${person && html`Signed in as <b>${person}</b> <button type="button">Sign out</button>`}`;
 }
 
 function keyOf(c: Context): string {
@@ -42,13 +43,18 @@ export class Sessions {
   readonly #open = new Map<string, { passkey: string; until: number }>();
   readonly #key = randomId("", 32);
   readonly #spent = new Set<string>();
-  #owner?: string;
+  #owner?: { key: string; console: string };
+  /** The path of the console for those who sign in, if this process serves one. */
+  console?: string;
 
   constructor(private readonly store: Store, private readonly ceremonies: Ceremonies) {}
 
   get routes(): Hono {
     return new Hono()
-      .get("/sign-in", (c) => c.html(showSession(this.personOf(c)).markup))
+      .get("/sign-in", (c) => {
+        const person = this.personOf(c);
+        return c.html(showSession(person, this.isOwner(c) ? this.#owner!.console : person && this.console).markup);
+      })
       .post("/sign-out", (c) => {
         this.#open.delete(keyOf(c));
         return c.body(null, 204);
@@ -77,14 +83,14 @@ export class Sessions {
   }
 
   /** For whoever opened the one-time link of `console`. The pages of changes show them all rows, with no passkey. */
-  startOwner(): string {
+  startOwner(console: string): string {
     const token = randomId("", 32);
-    this.#owner = sha256(`Bearer ${token}`);
+    this.#owner = { key: sha256(`Bearer ${token}`), console };
     return token;
   }
 
   isOwner(c: Context): boolean {
-    return keyOf(c) === this.#owner;
+    return keyOf(c) === this.#owner?.key;
   }
 
   require(c: Context, approvers?: string[]): string {

@@ -85,14 +85,14 @@ export class Human {
 export function browserTest(name, options, body) {
   const absent = !executablePath && !Deno.env.get("REQUIRE_CHROMIUM") && "no Chromium on PATH or in CHROMIUM";
   const skip = absent || options.skip;
-  Deno.test(skip ? `${name} (skipped: ${skip})` : name, { ignore: Boolean(skip) }, async () => {
+  Deno.test(skip ? `${name} (skipped: ${skip})` : name, { ignore: Boolean(skip) }, async (context) => {
     const { chromium } = await import("playwright-core");
     const args = ["--disable-background-networking", "--disable-component-update", "--disable-sync"];
     await using world = await World.create({ ...options, prepared: false });
     const browser = world.adopt(await chromium.launch({ executablePath, args }), (browser) => browser.close());
     const human = await Human.arrive(browser, options.authenticator);
     await human.enrol(world);
-    await body(world, human, browser);
+    await body(world, human, browser, context);
     if (human.faults.length > 0) throw new Error(human.faults.join("\n"));
   });
 }

@@ -20,11 +20,12 @@ export async function run(invocation: Invocation): Promise<void> {
   }
   const withDatabase = openingDatabases(config, store, invocation.program);
   const secret = randomId("");
+  const routesFor = ownerConsole(controlsFor(config, store, invocation.program), secret);
   await using site = new Site(
     (origin) =>
       createApp(
         { store, origin, shared: false, policyOf: policiesIn(config), withDatabase, warn },
-        (web) => [ownerConsole(web, controlsFor(config, store, invocation.program), secret)],
+        (web) => [routesFor(web)],
       ),
     { port: config.port, known: new Ports(store), warn },
   );

@@ -131,6 +131,4 @@ if (filters) followFilters();
 part("zone").textContent = `Times are in your time zone, ${zone}.`;
 list.ariaBusy = "true";
 if (location.pathname !== "/console" && !sessionStorage.getItem(location.pathname)) await open();
-// The page of a change links back to here.
-localStorage.setItem("console", location.pathname);
 await refresh();

@@ -17,7 +17,7 @@ function grantRow(grant: Grant): Record<"what" | "scopes" | "who", Content> {
   return {
     what: [html`<b>${agent}</b> <code class="quiet">${id}</code>`, aside(links)],
     scopes: [
-      html`<span class="counts">${scopes.split(" ").map((scope) => html`<span><code>${scope}</code></span>`)}</span>`,
+      html`<span class="chips">${scopes.split(" ").map((scope) => html`<span><code>${scope}</code></span>`)}</span>`,
       aside([html`on ${where(grant)}`, ceiling !== null && `, ${calls} of ${counted(ceiling, "call")} used`]),
     ],
     who: [

@@ -39,7 +39,7 @@ export function showCounts(tables: TableEffect[]): Content {
   });
   const more = changed.length - counts.length;
   return counts.length > 0 &&
-    html`<span class="counts">${counts}${more > 0 && html`<span>and ${counted(more, "more table")}</span>`}</span>`;
+    html`<span class="chips">${counts}${more > 0 && html`<span>and ${counted(more, "more table")}</span>`}</span>`;
 }
 
 export function nothing(heading: Content, text?: Content): Html {

@@ -78,7 +78,8 @@ function routesAt(path: string, web: Web, controls: Controls, admit: (c: Context
 
 /** At `/console`, for whoever signs in with a passkey. */
 export function sharedConsole(web: Web, controls: Controls): Hono {
-  return routesAt("/console", web, controls, (c) => web.sessions.require(c));
+  web.sessions.console = "/console";
+  return routesAt(web.sessions.console, web, controls, (c) => web.sessions.require(c));
 }
 
 /** At `/console/SECRET`, for the one browser that opens the link first, on whichever of the process's ports. */
@@ -91,6 +92,6 @@ export function ownerConsole(controls: Controls, secret: string): (web: Web) => 
     }).post("/open", (c) => {
       if (isUsed || sha256(c.req.param("secret")!) !== sha256(secret)) throw CLOSED;
       isUsed = true;
-      return c.text(web.sessions.startOwner());
+      return c.text(web.sessions.startOwner(`/console/${secret}`));
     });
 }

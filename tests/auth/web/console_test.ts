@@ -1,108 +1,176 @@
-// The console tells the truth, and does one thing for one click. In real Chromium.
+// The console's four places, as an owner uses them. In real Chromium, on both engines.
 import assert from "node:assert/strict";
-import { DatabaseSync } from "node:sqlite";
-import { Store } from "../../../auth/store/store.ts";
 import { browserTest } from "../../support/browser.ts";
+import { batch } from "../../support/changes.ts";
+import { ConsoleTab } from "../../support/console.ts";
+import { Sqlite } from "../../support/engines.ts";
 import { post } from "../../support/passkey.ts";
-import { startTask } from "../../support/process.ts";
-import { test } from "../../support/world.ts";
+import { Postgres } from "../../support/postgres.ts";
 
-async function openConsole(world, human) {
-  const { link } = world.use(await startTask(["console", "--config", world.configFile]));
-  await human.page.goto(link);
-  await human.sees("The audit chain is");
-}
+const base = `
+  CREATE TABLE customers(id integer PRIMARY KEY, name text, email text, city text);
+  INSERT INTO customers VALUES (1, 'Ada', 'ada@x.test', 'London'), (2, 'Bo', 'bo@x.test', 'Oslo'), (3, 'Cy', NULL, 'Lima');
+  CREATE TABLE orders(id integer PRIMARY KEY, customer integer REFERENCES customers ON DELETE CASCADE, item text);
+  INSERT INTO orders VALUES (10, 1, 'kettle'), (11, 1, 'lamp'), (12, 2, 'mug'), (13, 3, 'rug');
+  CREATE TABLE stock(shop text, item integer, units integer, PRIMARY KEY (shop, item));
+  INSERT INTO stock VALUES ('São Paulo, Sé', 1, 5), ('São Paulo, Sé', 2, 5);
+  CREATE TABLE visits(id integer PRIMARY KEY);`;
 
-browserTest("filters combine, lists page, and each row names its database and grant", {}, async (world, human) => {
-  const { page } = human;
-  const [first, second] = [
-    await human.grant(await world.connect({ name: "first" })),
-    await human.grant(await world.connect({ name: "second" })),
-  ];
-  for (let i = 0; i < 25; i++) await first.ok("insert_row", { table: "u", data: {} });
-  for (let i = 0; i < 30; i++) await second.rows("SELECT * FROM o");
-  await second.call("run_query", { sql: "SELECT nope FROM u" });
-  await openConsole(world, human);
-  await human.shoot("console-busy");
-  const count = (list, rows) =>
-    page.waitForFunction(([list, rows]) => document.querySelectorAll(`#${list} tbody tr`).length === rows, [
-      list,
-      rows,
-    ]);
-  await count("copies", 20);
-  await page.locator("#copies").getByText("Older").click();
-  await count("copies", 5);
-  await page.locator("#timeline").getByText("Older").click();
-  await count("timeline", 11);
-  await page.getByLabel("Agent").fill("second");
-  await page.getByLabel("Since").fill("1h");
-  await page.getByLabel("Table").fill("u");
-  await page.getByLabel("Verdict").selectOption("refused");
-  await count("timeline", 1);
-  assert.match(await page.innerText("#timeline tbody"), /second\s+grant_\w+.*data\.db.*nope/s);
-
-  await page.setViewportSize({ width: 375, height: 700 });
-  await human.shoot("console-phone");
-  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 375);
-  await page.locator("#copies button").first().focus();
-  const place = () => page.evaluate(() => [document.activeElement.dataset.id, document.activeElement.textContent]);
-  const focused = await place();
-  await first.ok("insert_row", { table: "u", data: {} });
-  await count("copies", 6);
-  assert.deepEqual(await place(), focused);
-
-  await page.locator("#grants button").first().dblclick();
-  await human.sees("End the access of second");
-  await human.press("Yes, revoke");
-  await count("grants", 1);
-  await first.ok("list_tables");
-  await second.refused("not_authorized", "list_tables");
-});
-
-browserTest(
-  "a failed refresh, a flood, a damaged record and a cut chain are each reported",
-  {},
-  async (world, human) => {
+for (const engine of [Sqlite, Postgres]) {
+  browserTest(`${engine.engine}: the console`, { engine, base, skip: engine.skip }, async (world, human, _, { step }) => {
     const { page } = human;
-    const agent = await human.grant(await world.connect());
-    for (let i = 0; i < 105; i++) await agent.call("list_tables", { agentadmit_token: "made up" });
-    await openConsole(world, human);
-    await human.sees("5 calls with no grant");
-    const refresh = (text) => page.getByLabel("Search").fill(text);
-    await page.route("**/view", (route) => route.abort(), { times: 1 });
-    await refresh("list");
-    await human.sees("This page is out of date");
-    await page.getByText("This page is out of date").waitFor({ state: "hidden" });
+    const cdp = await page.context().newCDPSession(page);
+    // Its day is another than UTC's, whatever the hour.
+    const timezoneId = new Date().getUTCHours() < 11 ? "Pacific/Pago_Pago" : "Pacific/Kiritimati";
+    await cdp.send("Emulation.setTimezoneOverride", { timezoneId });
+    const cleaner = await human.grant(await world.connect({ name: "cleanup-bot" }));
+    const support = await human.grant(await world.connect({ name: "support-agent" }));
+    const change = async (agent, tool, args) => {
+      const asked = await agent.ask(tool, args);
+      await human.approve(asked);
+      return (await asked.retry()).value;
+    };
+    await change(support, "update_rows", { table: "customers", set: { city: "SÃO PAULO" }, where: "id = 1" });
+    await change(support, "apply_changes", batch("UPDATE stock SET units = 4 WHERE item = 2 AND shop <> 'SÃO LUÍS'"));
+    const before = await world.dump();
+    await change(cleaner, "delete_rows", { table: "customers", where: "id = 1" });
+    for (let id = 1; id <= 65; id++) await support.ok("insert_row", { table: "visits", data: { id } });
+    await support.call("run_query", { sql: "SELECT nope FROM orders" });
+    const declined = await cleaner.ask("delete_rows", { table: "orders", where: "id > 0" });
+    await post(`${declined.link}/decline`, { note: "Only the old ones" });
+    const waiting = await cleaner.ask("delete_rows", { table: "customers", where: "email IS NULL" });
+    await human.approve(await support.ask("update_rows", { table: "customers", set: { city: "Bergen" }, where: "id = 2" }));
+    await (await world.connect({ name: "analyst" })).refused("authorization_required", "list_tables");
+    const tab = await ConsoleTab.open(world, human);
 
-    using state = new DatabaseSync(`${world.stateDir}/state.db`, { timeout: 5000 });
-    state.exec("UPDATE audit SET record = '{' WHERE seq = 100");
-    await refresh("");
-    await human.sees("Record 100 is damaged");
-    await human.sees("The audit chain is broken. Record 100");
-    assert.equal(await page.locator("#timeline tbody tr").count(), 50);
-    state.exec("DELETE FROM audit WHERE seq >= 100");
-    await refresh("a");
-    await human.sees("The head went back");
-  },
-);
+    await step("Waiting shows each request in its present state, and one is approved and run from there", async () => {
+      await tab.shoot("waiting");
+      const cards = () => page.getByRole("list", { name: "Requests" }).getByRole("listitem").allInnerTexts();
+      const [first, second, third] = await cards();
+      assert.match(first, /Waiting cleanup-bot.*Delete 1 row from customers.*orders 1 deleted.*Open until/s);
+      assert.match(second, /Approved support-agent.*Approved by owner. The agent has yet to run it/s);
+      assert.match(third, /analyst.*Asks for access/s);
+      assert.equal(await page.innerText("#count"), "2");
+      assert.match(await page.getByRole("table", { name: "Recently closed" }).innerText(), /from orders.*Declined/s);
+      await tab.follow("Review");
+      await human.press("Approve and run");
+      await human.sees("The change was committed");
+      assert.equal((await waiting.retry()).value.deleted, 1);
+      await tab.follow("Console");
+      assert.equal((await cards()).length, 2);
+    });
 
-test("a hosted grant is shown, and revoked at the service", { authority: "hosted" }, async (world) => {
-  const agent = await world.agent(undefined, { agent: "analyst" });
-  const asked = await agent.ask("delete_rows", { table: "o", where: "1" });
-  await using console = await startTask(["console", "--config", world.configFile]);
-  const headers = { authorization: `Bearer ${(await post(`${console.link}/open`)).text}` };
-  const { grants, waiting } = JSON.parse((await post(`${console.link}/view`, {}, headers)).text);
-  assert.ok(grants.includes("analyst") && waiting.includes(asked.link));
-  const [id] = /conn_\w+/.exec(grants);
-  assert.match((await post(`${console.link}/revoke`, { id }, headers)).text, /^Revoked/);
-  assert.equal(world.service.sent("revoke")[0].connection_id, id);
-  await agent.refused("not_authorized", "list_tables");
-});
+    await step("a delete under 65 inserts is one click away, with its time, and its page has its rows", async () => {
+      await tab.go("Changes");
+      await tab.shoot("changes");
+      await page.getByLabel("Deletes").check();
+      const rows = await tab.filter();
+      assert.equal(rows.length, 2);
+      assert.match(rows[1], /^\d{4}-\d\d-\d\d \d\d:\d\d\s.*orders 2 deleted.*cleanup-bot\s+approved by owner.*Done/s);
+      await tab.follow(/id = 1/);
+      await human.sees("kettle");
+      await page.goBack();
+      assert.deepEqual(await tab.filter(), rows);
+    });
 
-test("an authenticator whose counter stays 0 approves again and again", async (world) => {
-  const agent = await world.agent();
-  for (const id of [10, 11]) await world.confirmed(agent, "delete_rows", { table: "o", where: `id = ${id}` });
-  using store = new Store(world.stateDir);
-  assert.equal(store.passkeys.list()[0].counter, 0);
-  assert.match(await world.output("audit", "verify"), /3 passkey signatures/);
-});
+    await step("Older shows the top of the next page", async () => {
+      await tab.go("Changes");
+      await tab.follow("Older");
+      assert.deepEqual([(await tab.filter()).length, await page.evaluate(() => scrollY)], [20, 0]);
+      assert.equal((await tab.filter({ Table: "ORDERS" })).length, 2);
+      assert.equal((await tab.filter({ Table: "", Agent: "cleanup" })).length, 2);
+    });
+
+    await step("a table and a key tell who changed the row, and what it was before", async () => {
+      await tab.go("Changes");
+      const [deleted, updated, ...others] = await tab.filter({ Table: "customers", Key: "1" });
+      assert.match(deleted, /Deleted.*ada@x.test.*SÃO PAULO.*cleanup-bot/s);
+      assert.match(updated, /Updated.*city\s+'London'.*'SÃO PAULO'.*support-agent\s+approved by owner/s);
+      assert.deepEqual(others, []);
+      await tab.shoot("history");
+      await tab.follow("The whole row");
+      await human.sees("ada@x.test");
+      await page.goBack();
+      assert.match((await tab.filter({ Table: "orders", Key: "id = 11" })).join(), /Deleted.*lamp/s);
+      for (const Key of ["'São Paulo, Sé', 2", "item=2, SHOP='São Paulo, Sé'"]) {
+        assert.match((await tab.filter({ Table: "stock", Key })).join(), /units\s+5\s*4/);
+      }
+      for (const Key of ["'São Paulo, Sé', 1", "2, 'São Paulo, Sé'", "<b>2"]) assert.deepEqual(await tab.filter({ Key }), []);
+      await human.sees("Its key is shop, item.");
+    });
+
+    await step("Audit finds records by what is on the screen, and keeps its filters in the address", async () => {
+      await tab.go("Audit");
+      await tab.shoot("audit");
+      const count = async (fields) => (await tab.filter(fields)).length;
+      const [record, ...none] = await tab.filter({ Search: "nope" });
+      assert.deepEqual(none, []);
+      const [, number, time] = /^(\d+)\s+(\S+ \S+)/.exec(record);
+      assert.equal(await count({ Since: time, Until: time }), 1);
+      assert.equal(await count({ Since: time.slice(0, 10), Until: time.slice(0, 10) }), 1);
+      await page.reload();
+      assert.deepEqual([await tab.filter(), await page.getByLabel("Search").inputValue()], [[record], "nope"]);
+      assert.equal(await count({ Since: "", Until: "2020-01-01" }), 0);
+      await tab.filter({ Until: "2026-02-30" });
+      await human.sees('"2026-02-30" is not a time');
+      assert.deepEqual(await tab.filter({ Until: "", Search: `#${number}` }), [record]);
+      assert.equal((await tab.filter({ Search: number }))[0], record);
+      assert.equal(await count({ Search: "são" }), 3);
+      // Neither the names of a record's fields nor chance digits of its hash are text of it.
+      assert.equal(await count({ Search: "verdict" }), 0);
+      assert.equal(await count({ Search: "", Tool: "grant", Source: world.database.split("/").at(-1) }), 2);
+      assert.equal(await count({ Source: "another" }), 0);
+      assert.equal(await count({ Source: "", Agent: "CLEANUP" }), 1);
+      await tab.follow("cleanup-bot");
+      await tab.shoot("audit-of-one");
+    });
+
+    await step("each record of a change leads to its page", async () => {
+      await tab.go("Audit");
+      assert.equal((await tab.filter({ Search: "where id = 1", Agent: "cleanup" })).length, 3);
+      const links = await page.locator("#timeline .subject").evaluateAll((all) => all.map(({ href }) => href));
+      assert.deepEqual([links.length, new Set(links).size], [3, 1]);
+    });
+
+    await step("an undo shows its effect first, is listed, and an undo of it says that it deletes", async () => {
+      const undo = async (name, shown) => {
+        await tab.follow(name);
+        await world.unchanged(async () => {
+          await human.press("Undo");
+          await human.sees(shown);
+        });
+        await page.locator("[data-action=runUndo]").first().click();
+        await human.sees(/was undone|undo was committed/);
+        await tab.follow("Console");
+        await tab.go("Changes");
+      };
+      await tab.go("Changes");
+      await undo(/email IS NULL/, /insert 1 row into customers/i);
+      await page.getByLabel("Deletes").check();
+      await tab.settled();
+      await undo(/id = 1/, /insert 2 rows into orders/i);
+      await world.exec("DELETE FROM visits");
+      assert.deepEqual(await world.dump(), before);
+      await tab.filter({ Table: "customers" });
+      await tab.shoot("undone");
+      await page.getByLabel("Undos").check();
+      assert.equal((await tab.filter()).length, 2);
+      await undo(/id = 1/, /delete 2 rows from orders/i);
+      assert.deepEqual(await world.column("SELECT id FROM customers ORDER BY id"), [2, 3]);
+    });
+
+    await step("Revoke asks once for a double click, and ends that grant alone", async () => {
+      await tab.go("Agents");
+      await page.getByRole("button", { name: "Revoke" }).first().dblclick();
+      await human.sees("End the access of support-agent");
+      await human.shoot("console-revoke");
+      await human.press("Yes, revoke");
+      await page.getByRole("table", { name: "Ended grants" }).waitFor();
+      await tab.shoot("agents");
+      await cleaner.ok("list_tables");
+      await support.refused("not_authorized", "list_tables");
+      await tab.follow("Its changes");
+      assert.equal((await tab.filter()).length, 2);
+    });
+  });
+}
