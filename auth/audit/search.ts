@@ -58,7 +58,11 @@ function concerns(record: AuditRecord, table: string): boolean {
 }
 
 function valuesOf(value: unknown): string[] {
-  return typeof value === "string" ? [value] : typeof value === "object" && value ? Object.values(value).flatMap(valuesOf) : [];
+  return typeof value === "string"
+    ? [value]
+    : typeof value === "object" && value
+    ? Object.values(value).flatMap(valuesOf)
+    : [];
 }
 
 function mentions(record: AuditRecord, text: string): boolean {
@@ -127,7 +131,8 @@ export function search(
     );
     for (const { seq, line } of rows) {
       const record = read(seq, line);
-      const isWanted = "damaged" in record || ((!table || concerns(record, table)) && (!text || mentions(record, text)));
+      const isWanted = "damaged" in record ||
+        ((!table || concerns(record, table)) && (!text || mentions(record, text)));
       if (isWanted && found.push(record) === limit) return { found, next: seq > first ? seq : undefined };
     }
     before = rows.length === ROWS_AT_ONCE ? rows.at(-1)!.seq : floor;

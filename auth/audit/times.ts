@@ -26,6 +26,8 @@ export function parseSpan(given: string | undefined, zone: string = "UTC"): Span
     const start = Temporal.ZonedDateTime.from(`${date}T${minute ?? "00:00"}${second}${fraction}[${named}]`);
     return { start: new Date(start.epochMilliseconds), end: new Date(start.add(length).epochMilliseconds) };
   } catch {
-    throw new Error(`${JSON.stringify(given)} is not a time. Write 2026-01-31, 2026-01-31 09:00, or an age such as 2h.`);
+    throw new Error(
+      `${JSON.stringify(given)} is not a time. Write 2026-01-31, 2026-01-31 09:00, or an age such as 2h.`,
+    );
   }
 }

@@ -110,7 +110,10 @@ function followFilters() {
     [...folded.querySelectorAll("input, select")].some(({ value }) => value);
   filters.classList.toggle("of-a-row", given.has("key"));
   filters.addEventListener("input", () => {
-    const wanted = new URLSearchParams([["place", place], ...[...new FormData(filters)].filter(([, value]) => value.trim())]);
+    const wanted = new URLSearchParams([
+      ["place", place],
+      ...[...new FormData(filters)].filter(([, value]) => value.trim()),
+    ]);
     history.replaceState(null, "", `?${wanted}`);
     filters.classList.toggle("of-a-row", wanted.has("key"));
     list.ariaBusy = "true";

@@ -35,7 +35,8 @@ export async function showAgents({ grants }: Store, query: Query): Promise<Conte
     return {
       ...grantRow(grant),
       when: expiresAt === null ? "no end" : instant(expiresAt),
-      result: html`<button class="danger" data-action="revoke" data-id="${id}" data-question="${question}">Revoke</button>`,
+      result:
+        html`<button class="danger" data-action="revoke" data-id="${id}" data-question="${question}">Revoke</button>`,
     };
   });
   const ended = grants.ended(ENDED).map((grant) =>

@@ -51,7 +51,9 @@ function showResult({ verdict, outcome, mode }: AuditRecord): Content {
 function recordRow(store: Store, record: Found): Partial<Record<keyof typeof COLUMNS, Content>> {
   const { seq } = record;
   const number = html`<a href="${addressOf({ place: "audit", search: `#${seq}` })}">${seq}</a>`;
-  if ("damaged" in record) return { number, what: html`<span class="bad">Record ${seq} is damaged and cannot be read.</span>` };
+  if ("damaged" in record) {
+    return { number, what: html`<span class="bad">Record ${seq} is damaged and cannot be read.</span>` };
+  }
   const { time, agent, connection, event, tool, summary, sql, effect, by, confirmed_by, skipped } = record;
   const change = changeOf(store, record);
   const text = sql && sql.length > SQL_LENGTH
@@ -63,7 +65,9 @@ function recordRow(store: Store, record: Found): Partial<Record<keyof typeof COL
     number,
     when: instant(time, true),
     what: [
-      html`<code class="event">${event === "call" ? tool : event}</code> `,
+      html`
+        <code class="event">${event === "call" ? tool : event}</code>
+      `,
       change ? changeLink(change, summary) : summary,
       aside(text && html`<code>${verbatim(text, true)}</code>`),
       aside(effect && describeEffect(effect)),
@@ -110,7 +114,8 @@ export function showAudit(store: Store, query: Query, chain: ChainWatch): Conten
     skipped > 0 &&
     html`<p class="warning">${counted(skipped, "call")} with no grant since the last record went unrecorded.</p>`,
     list,
-    isPartial && html`<p class="quiet footnote">The search has gone back to record ${next}. Older goes on from there.</p>`,
+    isPartial &&
+    html`<p class="quiet footnote">The search has gone back to record ${next}. Older goes on from there.</p>`,
     pageLinks(
       query.from.timeline !== undefined && html`<a href="${pageAddress(query, undefined)}">Newest</a>`,
       next !== undefined && html`<a href="${pageAddress(query, next)}">Older</a>`,

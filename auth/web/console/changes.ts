@@ -1,5 +1,5 @@
 /** Changes: what has been done to the databases, newest first. */
-import { type ListedChange, listChanges } from "../../store/change_list.ts";
+import { listChanges, type ListedChange } from "../../store/change_list.ts";
 import type { Store } from "../../store/store.ts";
 import { type Content, html } from "../html.ts";
 import { instant } from "../layout.ts";
@@ -14,7 +14,9 @@ type Ran = Pick<ListedChange, "id" | "agent" | "database" | "source">;
 
 /** The agent or the person who made it, and who approved that. */
 export function showAuthor({ confirmations }: Store, change: Ran): Content {
-  const people = confirmations.approvalsOf(confirmations.byCopy(change.id)?.id ?? change.id).map(({ person }) => person);
+  const people = confirmations.approvalsOf(confirmations.byCopy(change.id)?.id ?? change.id).map(({ person }) =>
+    person
+  );
   return [
     html`<b>${change.agent}</b>`,
     aside(people.length > 0 && `approved by ${people.join(" and ")}`),

@@ -21,7 +21,8 @@ const VERBS = { deleted: "Deleted. It was:", updated: "Updated:", inserted: "Ins
 
 /** What the text can mean, the most specific first: `a=x, b=1`, or `x, 1`, or one value that may hold a comma. */
 function readingsOf(text: string): Key[] {
-  const unquoted = (value: string): string => /^'(.*)'$/s.exec(value.trim())?.[1]!.replaceAll("''", "'") ?? value.trim();
+  const unquoted = (value: string): string =>
+    /^'(.*)'$/s.exec(value.trim())?.[1]!.replaceAll("''", "'") ?? value.trim();
   const parts = text.match(/(?:'[^']*'|[^,])+/g) ?? [];
   const pairs = parts.map((part) => /^([^=']+)=(.*)$/s.exec(part));
   const named = pairs.every((pair) => pair !== null)
@@ -68,8 +69,8 @@ function showLimits(table: string, person: string | undefined): Html {
   const lasting = addressOf({ place: "changes", table, kind: "lasting" });
   return html`
     <p class="quiet footnote">
-      This covers the changes made through this server whose rows are still kept${
-    person && `, in the sources for which ${person} may approve`}. It knows nothing of what other programs have written,
+      This covers the changes made through this server whose rows are still kept${person &&
+        `, in the sources for which ${person} may approve`}. It knows nothing of what other programs have written,
       or of <a href="${lasting}">changes with no copy</a>.
     </p>
   `;

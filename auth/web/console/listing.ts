@@ -34,7 +34,11 @@ export function showCounts(tables: TableEffect[]): Content {
     .toSorted((a, b) => Math.sign(b.deleted) - Math.sign(a.deleted));
   const counts = changed.slice(0, TABLES_IN_A_ROW).map((counts) => {
     const kinds = (["deleted", "updated", "inserted"] as const).filter((kind) => counts[kind] > 0)
-      .map((kind) => html` <span class="${kind}">${counts[kind].toLocaleString("en")} ${kind}</span>`);
+      .map((kind) =>
+        html`
+          <span class="${kind}">${counts[kind].toLocaleString("en")} ${kind}</span>
+        `
+      );
     return html`<span><code>${counts.table}</code>${kinds}</span>`;
   });
   const more = changed.length - counts.length;

@@ -8,7 +8,9 @@ import { CHANGE_KINDS } from "../../store/change_list.ts";
 export const PLACES = { waiting: "waiting", changes: "copies", agents: "grants", audit: "timeline" } as const;
 export type Place = keyof typeof PLACES;
 
-const text = z.string().trim().transform((given) => given.slice(0, 1000).toWellFormed().replaceAll("\0", " ")).catch("");
+const text = z.string().trim().transform((given) => given.slice(0, 1000).toWellFormed().replaceAll("\0", " ")).catch(
+  "",
+);
 const position = z.coerce.number().int().min(0).optional().catch(undefined);
 
 export const QUERY = z.object({

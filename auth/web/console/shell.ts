@@ -5,7 +5,12 @@ import { type Html, html } from "../html.ts";
 import { signInForm } from "../sign_in.ts";
 import { addressOf, type Place, PLACES } from "./query.ts";
 
-export const TITLES: Record<Place, string> = { waiting: "Waiting", changes: "Changes", agents: "Agents", audit: "Audit" };
+export const TITLES: Record<Place, string> = {
+  waiting: "Waiting",
+  changes: "Changes",
+  agents: "Agents",
+  audit: "Audit",
+};
 
 const KINDS: Record<ChangeKind | "", string> = {
   "": "All",
@@ -74,9 +79,9 @@ const ABOVE_THE_LIST: Partial<Record<Place, Html>> = {
 /** It holds no data, because anyone can fetch it. */
 export function shellOf(place: Place): Html {
   const places = (Object.keys(PLACES) as Place[]).map((other) =>
-    html`<a href="${addressOf({ place: other })}" aria-current="${other === place ? "page" : "false"}">${TITLES[other]}${
-      other === "waiting" && html`<span id="count"></span>`
-    }</a>`
+    html`<a href="${addressOf({ place: other })}" aria-current="${other === place ? "page" : "false"}">${
+      TITLES[other]
+    }${other === "waiting" && html`<span id="count"></span>`}</a>`
   );
   return html`
     <h1>${TITLES[place]}</h1>
@@ -87,7 +92,9 @@ export function shellOf(place: Place): Html {
     <p role="alert" id="stale"></p>
     <p role="alert" id="problem"></p>
     <p role="status" id="news"></p>
-    <div id="sign-in" hidden>${signInForm("Sign in with your passkey to see grants, changes and the audit trail.")}</div>
+    <div id="sign-in" hidden>${signInForm(
+      "Sign in with your passkey to see grants, changes and the audit trail.",
+    )}</div>
     <div id="content" data-place="${place}" hidden>
       ${ABOVE_THE_LIST[place]}
       <div id="${PLACES[place]}" data-list></div>

@@ -31,7 +31,9 @@ function card(state: Html, grant: Grant, subject: Content, notes: Content[], act
 function notesOn({ confirmations }: Store, request: Confirmation, grant: Grant): Content[] {
   const { id, state, plan, progress, unattended, aliveUntil, expiresAt } = request;
   if (state === "rehearsing") return ["Nothing is changed yet."];
-  if (state === "running" && aliveUntil < Date.now()) return ["Its server has stopped. It is not yet known how far it got."];
+  if (state === "running" && aliveUntil < Date.now()) {
+    return ["Its server has stopped. It is not yet known how far it got."];
+  }
   if (state === "running") {
     return [!!progress?.total && `${progress.done.toLocaleString("en")} of ${counted(progress.total, "row")} so far.`];
   }
@@ -39,7 +41,8 @@ function notesOn({ confirmations }: Store, request: Confirmation, grant: Grant):
   const missing = (plan?.approvals ?? 1) - people.length;
   return [
     people.length > 0 && `Approved by ${people.join(" and ")}.`,
-    state === "waiting" && plan!.approvals > 1 && `It needs ${counted(missing, people[0] ? "more approval" : "approval")}.`,
+    state === "waiting" && plan!.approvals > 1 &&
+    `It needs ${counted(missing, people[0] ? "more approval" : "approval")}.`,
     state === "approved" && (unattended ? "The server is about to run it." : "The agent has yet to run it."),
     html`Open until ${moment(Math.min(expiresAt, grant.expiresAt ?? Infinity))}.`,
   ];
