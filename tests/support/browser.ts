@@ -1,4 +1,5 @@
 // Real Chromium, with a virtual authenticator in place of the human's finger.
+import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { startTask } from "./process.ts";
@@ -8,6 +9,8 @@ const executablePath = Deno.env.get("CHROMIUM") ?? Deno.env.get("PATH").split(de
   .flatMap((folder) => ["chromium", "chromium-browser", "google-chrome"].map((name) => join(folder, name)))
   .find(existsSync);
 
+export const HOSTILE = `<img src=x onerror=alert(1)>"'</td>&amp;`;
+
 export class Human {
   /** Script errors, dialogs and policy violations, of which a test must cause none. */
   faults = [];
@@ -16,6 +19,7 @@ export class Human {
   static async arrive(browser, authenticator = {}) {
     const human = new Human();
     const page = human.page = await browser.newPage({ viewport: { width: 900, height: 500 } });
+    page.setDefaultTimeout(12000); //TMP
     page.on("pageerror", (error) => human.faults.push(error.message));
     page.on("dialog", (dialog) => (human.faults.push(dialog.message()), dialog.dismiss()));
     page.on("console", (message) => /Content Security/.test(message.text()) && human.faults.push(message.text()));
@@ -44,12 +48,20 @@ export class Human {
     return this.page.getByText(text).first().waitFor({ timeout: 20_000 });
   }
 
-  async enrol(world) {
-    await using enrolment = await startTask(["enroll", "--config", world.configFile]);
+  async follow(name, within = this.page) {
+    await Promise.all([this.page.waitForEvent("load"), within.getByRole("link", { name }).first().click()]);
+  }
+
+  /** After the first person, a `sponsor` vouches for each. */
+  async enrol(world, person = "owner", sponsor) {
+    await using enrolment = await startTask(["enroll", "--name", person, "--config", world.configFile]);
     await this.page.goto(enrolment.link);
     await this.shoot("enrol");
     await this.press("Create passkey");
-    await this.sees("Passkey created");
+    await this.sees(sponsor ? "One more step" : "Passkey created");
+    await sponsor?.page.goto(enrolment.link);
+    await sponsor?.press("Approve");
+    await sponsor?.sees(`${person}'s passkey can now approve`);
     await enrolment.status;
   }
 
@@ -69,6 +81,21 @@ export class Human {
     await this.page.goto(link);
     await this.press("Approve");
     await this.sees("Tell the agent to go on");
+  }
+
+  /** Approves without opening the page, which is quicker. The tab must show some page of the product. */
+  async signs(link, form) {
+    const { pathname } = new URL(link);
+    await this.page.evaluate(async (args) => void await (await import("/page.js")).sign(...args), [pathname, form]);
+  }
+
+  /** On a phone and on a wide screen, nothing may stick out at the side. */
+  async fits(name) {
+    for (const [size, width] of [["phone", 375], ["wide", 1280]]) {
+      await this.page.setViewportSize({ width, height: 700 });
+      await this.shoot(`${name}-${size}`);
+      assert.equal(await this.page.evaluate(() => document.documentElement.scrollWidth), width, name);
+    }
   }
 
   /** With SCREENSHOTS set to a folder, saves the page there, light and dark. */

@@ -1,5 +1,4 @@
 // The owner's console, in a browser and without one.
-import assert from "node:assert/strict";
 import { post } from "./passkey.ts";
 import { startTask } from "./process.ts";
 
@@ -10,7 +9,8 @@ export async function consoleOf(world) {
   const { link } = await start(world);
   const headers = { authorization: `Bearer ${(await post(`${link}/open`)).text}` };
   const send = (step, body) => post(`${link}/${step}`, body, headers);
-  return { link, send, view: async (query) => JSON.parse((await send("view", query)).text) };
+  const read = async (path) => await (await fetch(new URL(path, link), { headers })).text();
+  return { link, send, read, view: async (query) => JSON.parse((await send("view", query)).text) };
 }
 
 export class ConsoleTab {
@@ -27,7 +27,7 @@ export class ConsoleTab {
   }
 
   async follow(name, within = this.page) {
-    await Promise.all([this.page.waitForEvent("load"), within.getByRole("link", { name }).first().click()]);
+    await this.human.follow(name, within);
     if (new URL(this.page.url()).pathname.startsWith("/console")) await this.settled();
   }
 
@@ -40,15 +40,5 @@ export class ConsoleTab {
     for (const [label, value] of Object.entries(fields)) await this.page.getByLabel(label, { exact: true }).fill(value);
     await this.settled();
     return await this.page.locator("[data-list] > .list:first-child tbody tr").allInnerTexts();
-  }
-
-  /** On a wide screen and on a phone, where nothing may stick out at the side. */
-  async shoot(name) {
-    for (const [size, width] of [["phone", 375], ["wide", 1280]]) {
-      await this.page.setViewportSize({ width, height: 700 });
-      if (Deno.env.get("SCREENSHOTS")) await this.page.reload().then(() => this.settled());
-      await this.human.shoot(`console-${name}-${size}`);
-      assert.equal(await this.page.evaluate(() => document.documentElement.scrollWidth), width, name);
-    }
   }
 }

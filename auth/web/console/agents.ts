@@ -15,7 +15,7 @@ function grantRow(grant: Grant): Record<"what" | "scopes" | "who", Content> {
   const links = html`<a href="${addressOf({ place: "changes", agent: id })}">Its changes</a> ·
     <a href="${addressOf({ place: "audit", agent: id })}">Its calls</a>`;
   return {
-    what: [html`<b>${agent}</b> <code class="quiet">${id}</code>`, aside(links)],
+    what: [html`<b>${agent}</b>`, aside(html`<code>${id}</code>`), aside(links)],
     scopes: [
       html`<span class="chips">${scopes.split(" ").map((scope) => html`<span><code>${scope}</code></span>`)}</span>`,
       aside([html`on ${where(grant)}`, ceiling !== null && `, ${calls} of ${counted(ceiling, "call")} used`]),

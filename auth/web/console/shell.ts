@@ -39,7 +39,7 @@ const WHO_AND_WHEN = [
 ];
 
 const kinds = Object.entries(KINDS).map(([kind, label]) =>
-  html`<label><input type="radio" name="kind" value="${kind}">${label}</label>`
+  html`<label><input type="radio" name="kind" value="${kind}" ${!kind && "checked"}>${label}</label>`
 );
 const verdicts = ["allowed", "refused", ...REFUSAL_CODES].map((verdict) => html`<option>${verdict}</option>`);
 

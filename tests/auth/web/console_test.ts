@@ -51,7 +51,7 @@ for (const engine of [Sqlite, Postgres]) {
       await step(
         "Waiting shows each request in its present state, and one is approved and run from there",
         async () => {
-          await tab.shoot("waiting");
+          await human.fits("console-waiting");
           const cards = () => page.getByRole("list", { name: "Requests" }).getByRole("listitem").allInnerTexts();
           const [first, second, third] = await cards();
           assert.match(first, /Waiting cleanup-bot.*Delete 1 row from customers.*orders 1 deleted.*Open until/s);
@@ -73,7 +73,7 @@ for (const engine of [Sqlite, Postgres]) {
 
       await step("a delete under 65 inserts is one click away, with its time, and its page has its rows", async () => {
         await tab.go("Changes");
-        await tab.shoot("changes");
+        await human.fits("console-changes");
         await page.getByLabel("Deletes").check();
         const rows = await tab.filter();
         assert.equal(rows.length, 2);
@@ -98,7 +98,7 @@ for (const engine of [Sqlite, Postgres]) {
         assert.match(deleted, /Deleted.*ada@x.test.*SÃO PAULO.*cleanup-bot/s);
         assert.match(updated, /Updated.*city\s+'London'.*'SÃO PAULO'.*support-agent\s+approved by owner/s);
         assert.deepEqual(others, []);
-        await tab.shoot("history");
+        await human.fits("console-history");
         await tab.follow("The whole row");
         await human.sees("ada@x.test");
         await page.goBack();
@@ -114,7 +114,7 @@ for (const engine of [Sqlite, Postgres]) {
 
       await step("Audit finds records by what is on the screen, and keeps its filters in the address", async () => {
         await tab.go("Audit");
-        await tab.shoot("audit");
+        await human.fits("console-audit");
         const count = async (fields) => (await tab.filter(fields)).length;
         const [record, ...none] = await tab.filter({ Search: "nope" });
         assert.deepEqual(none, []);
@@ -128,14 +128,14 @@ for (const engine of [Sqlite, Postgres]) {
         await human.sees('"2026-02-30" is not a time');
         assert.deepEqual(await tab.filter({ Until: "", Search: `#${number}` }), [record]);
         assert.equal((await tab.filter({ Search: number }))[0], record);
-        assert.equal(await count({ Search: "são" }), 3);
+        assert.equal(await count({ Search: "são" }), 2);
         // Neither the names of a record's fields nor chance digits of its hash are text of it.
         assert.equal(await count({ Search: "verdict" }), 0);
         assert.equal(await count({ Search: "", Tool: "grant", Source: world.database.split("/").at(-1) }), 2);
         assert.equal(await count({ Source: "another" }), 0);
         assert.equal(await count({ Source: "", Agent: "CLEANUP" }), 1);
         await tab.follow("cleanup-bot");
-        await tab.shoot("audit-of-one");
+        await human.fits("console-audit-of-one");
       });
 
       await step("each record of a change leads to its page", async () => {
@@ -165,10 +165,10 @@ for (const engine of [Sqlite, Postgres]) {
         await world.exec("DELETE FROM visits");
         assert.deepEqual(await world.dump(), before);
         await tab.filter({ Table: "customers" });
-        await tab.shoot("undone");
+        await human.fits("console-undone");
         await page.getByLabel("Undos").check();
         assert.equal((await tab.filter()).length, 2);
-        await undo(/id = 1/, /delete 2 rows from orders/i);
+        await undo(/insert 2 rows into orders/i, /delete 2 rows from orders/i);
         assert.deepEqual(await world.column("SELECT id FROM customers ORDER BY id"), [2, 3]);
       });
 
@@ -179,7 +179,7 @@ for (const engine of [Sqlite, Postgres]) {
         await human.shoot("console-revoke");
         await human.press("Yes, revoke");
         await page.getByRole("table", { name: "Ended grants" }).waitFor();
-        await tab.shoot("agents");
+        await human.fits("console-agents");
         await cleaner.ok("list_tables");
         await support.refused("not_authorized", "list_tables");
         await tab.follow("Its changes");

@@ -1,12 +1,11 @@
-// The pages on which a human decides, and the console, in real Chromium.
+// The pages on which a human decides, in real Chromium.
 import assert from "node:assert/strict";
 import { mock } from "node:test";
-import { browserTest, Human } from "../../support/browser.ts";
+import { Store } from "../../../auth/store/store.ts";
+import { browserTest, HOSTILE, Human } from "../../support/browser.ts";
 import { post } from "../../support/passkey.ts";
-import { startTask } from "../../support/process.ts";
-import { World } from "../../support/world.ts";
+import { test, World } from "../../support/world.ts";
 
-const HOSTILE = `<img src=x onerror=alert(1)>"'</td>&amp;`;
 const ADA = { table: "u", where: "id = 1" };
 
 browserTest(
@@ -64,7 +63,7 @@ browserTest("the confirmation page shows the change, and says what became of it"
   assert.equal((await world.unchanged(drop.retry)).code, "confirmation_declined");
 
   await page.goto(`${drop.link}0`);
-  await human.sees("This link is unknown");
+  await human.sees("There is no such change");
   const late = await agent.ask("delete_rows", ADA);
   mock.timers.enable({ apis: ["Date"], now: Date.now() + 16 * 60_000 });
   await page.goto(late.link).finally(() => mock.timers.reset());
@@ -115,41 +114,10 @@ browserTest(
   },
 );
 
-browserTest("the console shows hostile names as text, and restores and revokes", {
-  sql: `CREATE TABLE [${HOSTILE}](x); INSERT INTO [${HOSTILE}] VALUES ('<script>alert(2)</script>')`,
-}, async (world, human, browser) => {
-  const { page } = human;
-  const agent = await human.grant(await world.connect({ name: HOSTILE }));
-  const before = world.dump();
-  const drop = await agent.ask("drop_table", { table: HOSTILE });
-  await human.approve(drop);
-  await drop.retry();
-  await agent.ask("delete_rows", ADA);
-
-  await using console = await startTask(["console", "--config", world.configFile]);
-  await page.goto(console.link);
-  await human.sees("The audit chain is intact");
-  await human.shoot("console-hostile");
-  const section = (name) => page.getByRole("group", { name }).innerText();
-  assert.ok((await section("Grants")).includes(HOSTILE));
-  assert.match(await section("Confirmations"), /Delete 1 row from u/);
-  assert.equal(await page.locator("main img, main script").count(), 0);
-  assert.ok(await page.locator("svg rect").count() > 0);
-  await page.getByLabel("Search").fill("executed");
-  await page.locator("#timeline tbody tr:only-child").waitFor();
-  assert.ok((await section("Records")).includes(`${HOSTILE}: 1 row deleted`));
-
-  const latecomer = await Human.arrive(browser);
-  await latecomer.page.goto(console.link);
-  await latecomer.sees("already used");
-  assert.equal((await post(`${console.link}/view`)).status, 403);
-
-  await human.press("Restore");
-  await human.press("Yes, restore");
-  await human.sees(/Restored undo_/);
-  assert.deepEqual(world.dump(), before);
-  await human.press("Revoke");
-  await human.press("Yes, revoke");
-  await human.sees("No agent has access");
-  await agent.refused("not_authorized", "list_tables");
+test("an authenticator whose counter stays 0 approves again and again", async (world) => {
+  const agent = await world.agent();
+  for (const id of [10, 11]) await world.confirmed(agent, "delete_rows", { table: "o", where: `id = ${id}` });
+  using store = new Store(world.stateDir);
+  assert.equal(store.passkeys.list()[0].counter, 0);
+  assert.match(await world.output("audit", "verify"), /3 passkey signatures/);
 });

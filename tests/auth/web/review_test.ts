@@ -35,7 +35,7 @@ browserTest(
     await human.shoot("review");
     assert.match(
       await page.innerText("main"),
-      /What will happen.*reason, which nobody has checked.*Schema.*\+ note TEXT.*SQL.*wide: 1 of 1 row/s,
+      /What will happen.*reason, which nobody has checked.*Schema.*\+ note TEXT.*SQL.*wide\s+1 row updated/s,
     );
     const rowsOf = (table) => page.getByRole("group", { name: `Rows of ${table}`, exact: true });
     assert.deepEqual((await rowsOf("wide").locator("th").allTextContents()).slice(1, 6), [

@@ -121,6 +121,8 @@ test("a team's service, over TLS and in a browser", { prepared: false, skip: NO_
     await phone.page.evaluate(() => localStorage.clear());
     await phone.page.goto(`${service.origin}/console`);
     await phone.press("Sign in");
+    await phone.sees("Nothing is waiting");
+    await phone.page.getByRole("link", { name: "Agents" }).click();
     await phone.page.getByRole("button", { name: "Revoke" }).first().waitFor();
     await phone.shoot("service-console");
   });

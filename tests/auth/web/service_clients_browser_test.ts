@@ -1,7 +1,6 @@
 // A client that is a web page, and the people who let it in. In real Chromium.
 import assert from "node:assert/strict";
 import { browserTest, Human } from "../../support/browser.ts";
-import { startTask } from "../../support/process.ts";
 import { Service } from "../../support/service.ts";
 
 /** Runs in the client's page. It knows only the URL, and signs in through a popup. */
@@ -36,15 +35,7 @@ browserTest(
   {},
   async (world, owner, browser) => {
     const lee = await Human.arrive(browser);
-    {
-      await using enrolment = await startTask(["enroll", "--name", "lee", "--config", world.configFile]);
-      await lee.page.goto(enrolment.link);
-      await lee.press("Create passkey");
-      await lee.sees("One more step");
-      await owner.page.goto(enrolment.link);
-      await owner.press("Approve");
-      await owner.sees("lee's passkey can now approve");
-    }
+    await lee.enrol(world, "lee", owner);
     const service = await Service.start(world, { approvers: ["owner"] });
     const callback = "<script>opener.postMessage(new URL(location).searchParams.get('code'), origin)</script>";
     const site = Deno.serve(
@@ -76,7 +67,7 @@ browserTest(
 
     await lee.page.setViewportSize({ width: 375, height: 700 });
     for (const page of [lee.page, popup]) {
-      await page.goto(`${service.origin}/console`);
+      await page.goto(`${service.origin}/console?place=agents`);
       await page.getByRole("button", { name: "Revoke" }).waitFor();
     }
     await lee.shoot("service-signed-in");
