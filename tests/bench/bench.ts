@@ -2,6 +2,7 @@
 import { changesAtScale, insertAtScale, manyTables } from "./changes.ts";
 import { compareHttp } from "./http.ts";
 import { backfill, oneTransaction } from "./large.ts";
+import { pagesAtScale } from "./pages.ts";
 import { comparePeers } from "./peers.ts";
 import { comparePostgres } from "./postgres.ts";
 import { auditAtScale, deadline, listAtScale, longRun } from "./scale.ts";
@@ -15,6 +16,7 @@ const PARTS = {
   backfill,
   insert: insertAtScale,
   tables: manyTables,
+  pages: pagesAtScale,
   audit: auditAtScale,
   calls: longRun,
   list: listAtScale,
