@@ -103,7 +103,7 @@ export class Attempt {
     if (!known.result || !known.unattended || known.state === "undone" || !this.mayAsk) {
       return await this.#watched(() => this.#afresh(id));
     }
-    context.entry.mode = "result";
+    Object.assign(context.entry, { mode: "result", undo_id: known.result.undo_id ?? undefined });
     return this.#resultOf(known.result);
   }
 

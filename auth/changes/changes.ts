@@ -80,7 +80,7 @@ export class Changes implements DestructivePath {
         continue;
       }
       this.#detached.delete(key);
-      context.entry.mode = "result";
+      Object.assign(context.entry, { mode: "result", undo_id: entry.undo_id });
       if (entry.confirmation) context.setup.store.confirmations.markDelivered(entry.confirmation);
       return reply;
     }

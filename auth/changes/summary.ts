@@ -9,6 +9,7 @@ import { brief, counted } from "../text.ts";
 /** The hosted service shows and binds no more. */
 const LIMIT = 200;
 const ROOM_FOR_PREDICATE = 24;
+const WITHOUT_PARAMS = " Where (params not shown)";
 
 /** An odd name is quoted, so that it cannot pass for the sentence around it. */
 export function showName(name: string): string {
@@ -39,7 +40,12 @@ function endingOf(proposal: Proposal): [intro: string, text: string] {
   const statement = describedIn(proposal);
   if (!statement) return [" The agent says:", (proposal.reason ?? "").replace(/\s+/g, " ")];
   if (statement.kind === "drop") return ["", ""];
-  return [statement.params.length > 0 ? " Where (params not shown)" : " Where", statement.where];
+  return [statement.params.length > 0 ? WITHOUT_PARAMS : " Where", statement.where];
+}
+
+/** For a page that shows the parameters itself. */
+export function besideParams(summary: string): string {
+  return summary.replace(WITHOUT_PARAMS, " Where");
 }
 
 function withEnding(lead: string, proposal: Proposal): string {

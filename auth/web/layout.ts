@@ -45,12 +45,20 @@ export function instant(time: number | string, seconds: boolean = false): Html {
 export function moment(time: number | string): Html {
   const minutes = Math.round((new Date(time).getTime() - Date.now()) / 60_000);
   const relative = new Intl.RelativeTimeFormat("en");
-  const distance = Math.abs(minutes) < 120
+  const distance = minutes === 0
+    ? new Date(time).getTime() <= Date.now() ? "just now" : "in under a minute"
+    : Math.abs(minutes) < 120
     ? relative.format(minutes, "minute")
     : Math.abs(minutes) < 48 * 60
     ? relative.format(Math.round(minutes / 60), "hour")
     : relative.format(Math.round(minutes / 1440), "day");
   return html`${instant(time)} <span class="quiet">(${distance})</span>`;
+}
+
+export type Tone = "open" | "busy" | "good" | "plain" | "bad";
+
+export function badge(tone: Tone, label: string): Html {
+  return html`<span class="badge" data-tone="${tone}">${label}</span>`;
 }
 
 export function pager(current: number, pages: number, address: (page: number) => string): Content {

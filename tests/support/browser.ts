@@ -19,7 +19,6 @@ export class Human {
   static async arrive(browser, authenticator = {}) {
     const human = new Human();
     const page = human.page = await browser.newPage({ viewport: { width: 900, height: 500 } });
-    page.setDefaultTimeout(12000); //TMP
     page.on("pageerror", (error) => human.faults.push(error.message));
     page.on("dialog", (dialog) => (human.faults.push(dialog.message()), dialog.dismiss()));
     page.on("console", (message) => /Content Security/.test(message.text()) && human.faults.push(message.text()));

@@ -22,7 +22,6 @@ function show(markup) {
   const note = main.querySelector("#note")?.value ?? "";
   if (now && next) {
     Object.assign(now.dataset, next.dataset);
-    now.querySelector(".status").className = next.querySelector(".status").className;
     for (const [id, part] of fresh) if (parts.get(id) !== part) document.getElementById(id).innerHTML = part;
   } else main.replaceChildren(...root.childNodes);
   parts = new Map([...now && next ? parts : [], ...fresh]);
@@ -73,7 +72,11 @@ async function keepCurrent() {
     if (!article() || document.hidden || (article().dataset.tone !== "busy" && waited < POLL_MS)) continue;
     waited = 0;
     const isOffline = await refresh().then(() => false, ({ status }) => status === undefined || status > 500);
-    if (article()) document.getElementById("offline").hidden = !isOffline;
+    const banner = document.getElementById("offline");
+    if (!banner) continue;
+    // What a press was told while nothing answered is no longer true.
+    if (!isOffline && !banner.hidden) main.querySelectorAll("[role=alert]").forEach((alert) => alert.textContent = "");
+    banner.hidden = !isOffline;
   }
 }
 

@@ -2,14 +2,14 @@
 import { isHeld, type Progress } from "../../store/request.ts";
 import { counted } from "../../text.ts";
 import { type Content, type Html, html } from "../html.ts";
-import { moment } from "../layout.ts";
+import { moment, type Tone } from "../layout.ts";
 import { changePath, tablePath } from "../paths.ts";
 import { verbatim } from "../review/text.ts";
 import type { Web } from "../web.ts";
 import { hasRun, type Visit } from "./visit.ts";
 
 export interface Status {
-  tone: "open" | "busy" | "good" | "plain" | "bad";
+  tone: Tone;
   /** The state, in a word. */
   label: string;
   heading: string;
@@ -21,6 +21,8 @@ export interface Status {
 
 export const button = (action: string, label: string, style: string = ""): Html =>
   html`<button type="button" class="${style}" data-action="${action}">${label}</button>`;
+
+export const TO_THE_DECISION = html`<a href="#foot">Go to the decision</a>`;
 
 const named = (people: (string | null | undefined)[]): Html => html`<b>${people.join(", ")}</b>`;
 
@@ -69,6 +71,7 @@ function waiting(web: Web, visit: Visit): Status {
         ? html`It is decided <a href="${link}" rel="noreferrer">on the hosted service's page</a>.`
         : effect && shortageOf(web, visit),
     ],
+    actions: !isHosted && visit.seesEffect && TO_THE_DECISION,
   };
 }
 
@@ -151,7 +154,7 @@ function ran({ store }: Web, visit: Visit): Status {
     label: isPartial ? "Stopped" : "Done",
     heading: isPartial ? "Stopped part of the way" : "Done",
     says: [
-      isPartial ? request!.outcome : committed,
+      isPartial ? visit.seesEffect && request!.outcome : committed,
       leftOut(visit),
       undo && html`A part of it has been undone. ${seeUndo}`,
       kept,
@@ -160,7 +163,7 @@ function ran({ store }: Web, visit: Visit): Status {
   };
 }
 
-function declined({ request }: Visit): Status {
+function declined({ request, seesEffect }: Visit): Status {
   const { endedBy, endedAt, expiresAt, note } = request!;
   const by = endedBy ? html`by ${named([endedBy])}` : "by someone who held the link";
   return {
@@ -169,7 +172,7 @@ function declined({ request }: Visit): Status {
     heading: "Declined",
     says: [
       html`Declined ${by}${endedAt && html`, ${moment(endedAt)}`}. Nothing was changed.`,
-      note && html`Note to the agent: <q>${verbatim(note, true)}</q>`,
+      seesEffect && note && html`Note to the agent: <q>${verbatim(note, true)}</q>`,
       isHeld(request!)
         ? html`It stays refused until ${moment(expiresAt)}.`
         : html`The refusal ended ${moment(expiresAt)}, so the agent may ask again.`,
@@ -181,7 +184,8 @@ export function statusOf(web: Web, visit: Visit): Status {
   const { state, request } = visit;
   if (state === "in_doubt") return IN_DOUBT;
   if (hasRun(visit)) return ran(web, visit);
-  const outcome = request?.outcome;
+  // It can quote a key.
+  const outcome = visit.seesEffect ? request?.outcome : undefined;
   switch (state) {
     case "rehearsing":
       return {

@@ -8,7 +8,7 @@ import { html } from "../html.ts";
 import { moment } from "../layout.ts";
 import { Reviewed } from "../review/reviewed.ts";
 import type { Web } from "../web.ts";
-import { button, showProgress, type Status } from "./status.ts";
+import { button, showProgress, type Status, TO_THE_DECISION } from "./status.ts";
 import { fact, offlineText, type Screen, showPlace } from "./view.ts";
 import { requireTrust, type Visit } from "./visit.ts";
 
@@ -152,6 +152,7 @@ function statusOf({ state, actor, stop, reason, rehearsed }: Undo, { undoes }: C
           undoes && "You are undoing an undo. That makes the first change once more, with the effect below.",
           html`Nothing has been changed yet. This preview is good until ${moment(rows!.expiresAt)}.`,
         ],
+        actions: TO_THE_DECISION,
       };
     case "running":
       return {

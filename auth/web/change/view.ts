@@ -1,8 +1,9 @@
 /** The page of a change. Each part has an id, by which its script replaces only those that have changed. */
+import { besideParams } from "../../changes/summary.ts";
 import { sha256 } from "../../digest.ts";
 import { isOpen } from "../../store/request.ts";
 import { type Content, type Html, html } from "../html.ts";
-import { instant } from "../layout.ts";
+import { badge, instant } from "../layout.ts";
 import { changePath } from "../paths.ts";
 import { type Review, showReview } from "../review/review.ts";
 import { signInForm } from "../sign_in.ts";
@@ -32,10 +33,10 @@ export function showScreen({ path, status, summary, facts, review, foot, offline
       <p id="offline" class="warning" role="status" hidden>${offline}</p>
       <div id="title">
         <h1>${heading}</h1>
-        <span class="state ${tone}">${label}</span>
-        <p class="summary">${summary}</p>
+        ${heading !== label && badge(tone, label)}
+        <p class="summary">${review?.preview ? besideParams(summary) : summary}</p>
       </div>
-      <form class="status ${tone}">
+      <form class="status">
         <div id="status" role="status">${says.filter(Boolean).map((text) => html`<p>${text}</p>`)}</div>
         <div id="actions">${actions}</div>
         <p role="alert"></p>

@@ -3,8 +3,8 @@ import type { Grant } from "../../store/grants.ts";
 import type { Store } from "../../store/store.ts";
 import { counted } from "../../text.ts";
 import { type Content, html } from "../html.ts";
-import { instant } from "../layout.ts";
-import { aside, badge, listing, nothing, paged, where } from "./listing.ts";
+import { badge, instant } from "../layout.ts";
+import { aside, listing, nothing, paged, where } from "./listing.ts";
 import { addressOf, type Query } from "./query.ts";
 
 const ENDED = 10;

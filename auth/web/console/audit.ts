@@ -6,10 +6,10 @@ import { describeEffect } from "../../changes/summary.ts";
 import type { Store } from "../../store/store.ts";
 import { counted } from "../../text.ts";
 import { type Content, html } from "../html.ts";
-import { instant } from "../layout.ts";
+import { badge, instant } from "../layout.ts";
 import { verbatim } from "../review/text.ts";
 import type { ChainWatch } from "./chain_watch.ts";
-import { aside, badge, changeLink, listing, nothing, pageLinks, where } from "./listing.ts";
+import { aside, changeLink, listing, nothing, pageLinks, where } from "./listing.ts";
 import { addressOf, pageAddress, type Query, timesOf } from "./query.ts";
 
 const PAGE_LENGTH = 50;

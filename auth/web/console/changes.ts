@@ -2,9 +2,9 @@
 import { listChanges, type ListedChange } from "../../store/change_list.ts";
 import type { Store } from "../../store/store.ts";
 import { type Content, html } from "../html.ts";
-import { instant } from "../layout.ts";
+import { badge, instant } from "../layout.ts";
 import { changePath } from "../paths.ts";
-import { aside, badge, changeLink, listing, nothing, paged, showCounts, stateBadge, where } from "./listing.ts";
+import { aside, changeLink, listing, nothing, paged, showCounts, stateBadge, where } from "./listing.ts";
 import { addressOf, type Query, timesOf } from "./query.ts";
 
 /** Of how many changes the tables are offered while a name is typed. */

@@ -22,7 +22,7 @@ const VERBS = { deleted: "Deleted. It was:", updated: "Updated:", inserted: "Ins
 /** What the text can mean, the most specific first: `a=x, b=1`, or `x, 1`, or one value that may hold a comma. */
 function readingsOf(text: string): Key[] {
   const unquoted = (value: string): string =>
-    /^'(.*)'$/s.exec(value.trim())?.[1]!.replaceAll("''", "'") ?? value.trim();
+    /^'(.*)'$/s.exec(value.trim())?.[1]?.replaceAll("''", "'") ?? value.trim();
   const parts = text.match(/(?:'[^']*'|[^,])+/g) ?? [];
   const pairs = parts.map((part) => /^([^=']+)=(.*)$/s.exec(part));
   const named = pairs.every((pair) => pair !== null)

@@ -4,13 +4,12 @@ import type { TableEffect } from "../../../db/database.ts";
 import type { RequestState } from "../../store/request.ts";
 import { counted } from "../../text.ts";
 import { type Content, type Html, html } from "../html.ts";
+import { badge, type Tone } from "../layout.ts";
 import { changePath } from "../paths.ts";
 import { pageAddress, type Query } from "./query.ts";
 
 export const LIST_LENGTH = 20;
 const TABLES_IN_A_ROW = 4;
-
-export type Tone = "open" | "busy" | "good" | "plain" | "bad";
 
 const TONES: Record<RequestState, Tone> = {
   ...{ rehearsing: "busy", waiting: "open", approved: "good", running: "busy", done: "good", undone: "plain" },
@@ -18,7 +17,6 @@ const TONES: Record<RequestState, Tone> = {
 };
 
 export const aside = (content: Content): Content => content && html`<span class="aside">${content}</span>`;
-export const badge = (tone: Tone, label: string): Html => html`<span class="badge" data-tone="${tone}">${label}</span>`;
 export const stateBadge = (state: RequestState): Html => badge(TONES[state], state[0]!.toUpperCase() + state.slice(1));
 
 export function changeLink(id: string, text: Content): Html {

@@ -48,7 +48,7 @@ async function viewOf(web: Web, chain: ChainWatch, query: Query, person?: string
   parts.chain = showChain(finding);
   if (places.includes("changes")) parts.tables = showTableNames(store);
   if (places.includes("audit")) parts.head = showHead(finding);
-  if (places.includes("audit") && !query.resume) parts.activity = showActivity(store.state);
+  if (places.includes("audit") && !query.resume) parts.activity = showActivity(store);
   return Object.fromEntries(Object.entries(parts).map(([id, content]) => [id, html`${content}`.markup]));
 }
 

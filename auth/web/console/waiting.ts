@@ -4,9 +4,9 @@ import type { Confirmation } from "../../store/request.ts";
 import type { Store } from "../../store/store.ts";
 import { counted } from "../../text.ts";
 import { type Content, type Html, html } from "../html.ts";
-import { instant, moment } from "../layout.ts";
+import { badge, instant, moment } from "../layout.ts";
 import { changePath } from "../paths.ts";
-import { aside, badge, changeLink, listing, nothing, paged, showCounts, stateBadge, where } from "./listing.ts";
+import { aside, changeLink, listing, nothing, paged, showCounts, stateBadge, where } from "./listing.ts";
 import type { Query } from "./query.ts";
 
 const DROPPED = 10;

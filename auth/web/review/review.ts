@@ -3,6 +3,7 @@ import type { Effect } from "../../../db/database.ts";
 import type { Plan, Preview } from "../../store/request.ts";
 import { counted } from "../../text.ts";
 import { type Content, type Html, html } from "../html.ts";
+import type { Tone } from "../layout.ts";
 import { lossesIn, odditiesIn, showTotals } from "./effect.ts";
 import type { Reviewed } from "./reviewed.ts";
 import { showSample } from "./row_pages.ts";
@@ -25,10 +26,10 @@ export interface Review {
   rows?: Reviewed;
 }
 
-function showFindings(tone: "loss" | "caution", heading: string, findings: Content[]): Content {
+function showFindings(tone: Tone, heading: string, findings: Content[]): Content {
   const items = findings.filter(Boolean).map((finding) => html`<li>${finding}</li>`);
   return items.length > 0 && html`
-    <section class="findings ${tone}">
+    <section class="findings" data-tone="${tone}">
       <h2>${heading}</h2>
       <ul>${items}</ul>
     </section>
@@ -37,14 +38,14 @@ function showFindings(tone: "loss" | "caution", heading: string, findings: Conte
 
 function showRisks({ tense, effect, plan, preview, rows }: Review): Content {
   const { warnings = [], doubts = [], irreversible } = preview ?? {};
-  if (tense !== "future" || !plan) return showFindings("caution", "Warnings that it came with", warnings);
+  if (tense !== "future" || !plan) return showFindings("open", "Warnings that it came with", warnings);
   const { copyDays, batches, declinedRows } = plan;
   return [
-    showFindings("loss", "What is lost", [
+    showFindings("bad", "What is lost", [
       ...lossesIn(effect, rows),
       copyDays === null && html`<b>No copy will be kept. This change cannot be undone.</b> ${irreversible}`,
     ]),
-    showFindings("caution", "Look closely", [
+    showFindings("open", "Look closely", [
       ...rows ? doubts.map(({ text }) => `${text} Approve only if it is the same one.`) : [],
       ...warnings,
       !!declinedRows &&

@@ -6,8 +6,8 @@ import { rowPath } from "../paths.ts";
 import type { Kind, Reviewed, Row, Table } from "./reviewed.ts";
 import { type Room, showChange, showValue } from "./value.ts";
 
-/** In characters: what a grid may take of a laptop's screen, and what one value takes before it wraps. */
-const [GRID_WIDTH, CELL_WIDTH] = [104, 56];
+/** In characters: what a grid may take of a phone's screen and of a laptop's, and what one value takes before it wraps. */
+const [PHONE_WIDTH, GRID_WIDTH, CELL_WIDTH] = [34, 104, 56];
 /** How many unchanged columns of a wide row are shown without being asked for. */
 const CONTEXT = { updated: 2, deleted: 10, inserted: 10, skipped: 10 };
 const CONTEXT_LENGTH = 50;
@@ -77,8 +77,9 @@ function showGrid(reviewed: Reviewed, rows: Row[], deadline: number): Html {
   const [key, all] = [keyColumns(table), shownColumns(table)];
   const changed = all.filter((i) => !key.includes(i) && rows.some((row) => isChanged(table, row, i)));
   const others = all.filter((i) => !key.includes(i) && !changed.includes(i));
-  const fits = all.reduce((sum, i) => sum + widthOf(table, rows, i) + 3, 0) <= GRID_WIDTH;
-  const folded = fits || others.length < CONTEXT[kind] + 2 ? [] : others.splice(CONTEXT[kind]);
+  const width = all.reduce((sum, i) => sum + widthOf(table, rows, i) + 3, 0);
+  const size = width > GRID_WIDTH ? "wide" : width > PHONE_WIDTH ? "medium" : "small";
+  const folded = size !== "wide" || others.length < CONTEXT[kind] + 2 ? [] : others.splice(CONTEXT[kind]);
   const [shown, name] = [[...key, ...changed, ...others], (i: number): string => nameOf(table.columns[i]!)];
 
   const showRow = (row: Row): Html => {
@@ -115,8 +116,8 @@ function showGrid(reviewed: Reviewed, rows: Row[], deadline: number): Html {
     `;
   };
   return html`
-    <div class="scroll" tabindex="0">
-      <table class="rows ${kind} ${fits && "fits"}">
+    <div class="grid ${size}">
+      <table class="rows ${kind}">
         <thead>
           <tr><th></th>${shown.map((i) => html`<th scope="col">${name(i)}</th>`)}</tr>
         </thead>

@@ -6,22 +6,21 @@ import { type Content, type Html, html } from "../html.ts";
 import { verbatim } from "./text.ts";
 
 const OPEN_STATEMENTS = 10;
-const OPEN_LENGTH = 1500;
+const [OPEN_SQL, OPEN_VALUE] = [1500, 300];
 const MAX_EDITED_LINES = 500;
 
 /** One column or clause to a line, so that two definitions can be compared however each was laid out. */
 function linesOf(sql: string = ""): string[] {
+  if (!/^CREATE TABLE/i.test(sql)) return sql.split("\n").map((line) => line.trimEnd()).filter(Boolean);
   let depth = 0;
   const laidOut = sql.replace(/'[^']*'|"[^"]*"|`[^`]*`|--[^\n]*\n?|[(),]|\s+/g, (token) => {
-    if (token === "(" || token === ")") depth += token === "(" ? 1 : -1;
-    const breaks = /^CREATE TABLE/i.test(sql) && depth === (token === ")" ? 0 : 1) && /^[(),]$/.test(token);
-    return breaks
-      ? (token === ")" ? "\0)" : token === "(" ? "(\0" : "\0")
-      : /^\s/.test(token) && !token.includes("\n")
-      ? " "
-      : token;
+    if (token === "(" && ++depth === 1) return "(\0";
+    if (token === ")" && --depth === 0) return "\0)";
+    if (token === "," && depth === 1) return "\0";
+    return /^\s/.test(token) ? " " : token;
   });
-  return laidOut.split(/^CREATE TABLE/i.test(sql) ? "\0" : "\n").map((line) => line.trim()).filter(Boolean);
+  return laidOut.split("\0").map((line) => line.trim()).filter(Boolean)
+    .map((line, i) => i === 0 || line.startsWith(")") ? line : `  ${line}`);
 }
 
 export function showSchemaChange(change: SchemaChange): Html {
@@ -47,8 +46,8 @@ function literal(value: Value): string {
     : String(value);
 }
 
-function folded(text: string, whole: Content): Html {
-  if (text.length <= OPEN_LENGTH) return html`<code>${whole}</code>`;
+function folded(text: string, whole: Content, limit: number): Html {
+  if (text.length <= limit) return html`<code>${whole}</code>`;
   const start = html`<code>${verbatim(text.slice(0, 80).toWellFormed(), true)}…</code>`;
   const label = `Open in full (${counted(text.length, "character")})`;
   return html`<details><summary>${label}: ${start}</summary><code>${whole}</code></details>`;
@@ -73,9 +72,9 @@ function showStatement(statement: Statement): Html {
   const pieces = piecesOf(statement);
   const params = ("params" in statement ? statement.params : []).map(literal).map((text, i) => [
     html`<dt>Parameter ${i + 1}</dt>`,
-    html`<dd>${folded(text, verbatim(text))}</dd>`,
+    html`<dd>${folded(text, verbatim(text), OPEN_VALUE)}</dd>`,
   ]);
-  const sql = folded(pieces.join(""), pieces.map((piece, i) => verbatim(piece, i % 2 === 0)));
+  const sql = folded(pieces.join(""), pieces.map((piece, i) => verbatim(piece, i % 2 === 0)), OPEN_SQL);
   return html`
     <li>
       <div>${sql}${params.length > 0 && html`<dl>${params}</dl>`}</div>

@@ -143,6 +143,10 @@ for (const engine of [Sqlite, Postgres]) {
         assert.equal((await tab.filter({ Search: "where id = 1", Agent: "cleanup" })).length, 3);
         const links = await page.locator("#timeline .subject").evaluateAll((all) => all.map(({ href }) => href));
         assert.deepEqual([links.length, new Set(links).size], [3, 1]);
+        assert.match((await tab.filter({ Search: "email IS NULL" }))[0], /an earlier result/);
+        await tab.follow("email IS NULL");
+        await human.sees("The change was committed");
+        await tab.follow("Console");
       });
 
       await step("an undo shows its effect first, is listed, and an undo of it says that it deletes", async () => {

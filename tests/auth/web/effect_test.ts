@@ -54,6 +54,9 @@ for (const engine of [Sqlite, Postgres]) {
         /^What is lost\s+Deletes 5 rows from products.*A trigger empties products.active in 10 rows.*price 300 rows\s+active 10 rows/s,
       );
       assert.match(await page.innerText("#rows"), /5 rows deleted.*Product 305.*300 rows updated.*Product 291.*NULL/s);
+      const tops = await page.locator("h1, #overview, #sql, #rows, #foot")
+        .evaluateAll((all) => all.map((part) => part.getBoundingClientRect().top));
+      assert.deepEqual(tops, tops.toSorted((a, b) => a - b));
       await human.follow("10 rows");
       assert.deepEqual(await texts("td.key"), range(10, (i) => String(290 + i)));
     });

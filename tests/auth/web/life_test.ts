@@ -146,7 +146,7 @@ browserTest("an open tab outlives its server, and says what to do meanwhile", {}
   await human.fits("offline");
   const restarted = Object.assign(await world.spawn(), { token: agent.token });
   await human.page.locator("#offline").waitFor({ state: "hidden" });
-  assert.equal(await human.page.getByRole("alert").count(), 0);
+  assert.equal(await human.page.innerText("[role=alert]"), "");
   await human.press("Withdraw");
   await human.sees("Withdrawn, and nothing ran");
   const retry = { ...order(10), action_attestation_id: asked.attestation };

@@ -35,7 +35,7 @@ browserTest(
     await human.shoot("review");
     assert.match(
       await page.innerText("main"),
-      /What will happen.*reason, which nobody has checked.*Schema.*\+ note TEXT.*SQL.*wide\s+1 row updated/s,
+      /What will happen.*reason, which nobody has checked.*Schema.*\+ +note TEXT.*SQL.*wide\s+1 row updated/s,
     );
     const rowsOf = (table) => page.getByRole("group", { name: `Rows of ${table}`, exact: true });
     assert.deepEqual((await rowsOf("wide").locator("th").allTextContents()).slice(1, 6), [
@@ -79,7 +79,7 @@ browserTest(
     await human.approve(asked);
     const { undo_id } = (await asked.retry()).value;
     await page.reload();
-    assert.match(await page.innerText("main"), new RegExp(`committed.*${undo_id}.*What happened.*120 rows`, "s"));
+    assert.match(await page.innerText("main"), new RegExp(`committed.*What happened.*120 rows.*${undo_id}`, "s"));
   },
 );
 

@@ -66,7 +66,9 @@ test("people", async (world, { step }) => {
   await step("one decline ends it", async () => {
     const asked = await agent.ask("delete_rows", order(11));
     await ana.approve(asked);
-    await raj.decline(asked);
+    await post(`${asked.link}/decline`, { note: "Keep the lamp" }, raj.headers);
+    assert.match(await ana.sees(asked), /Declined by <b>raj.*Keep the lamp/s);
+    assert.doesNotMatch((await service.get(asked.link)).text, /lamp/);
     assert.equal((await raj.approve(asked)).status, 409);
     assert.equal((await world.unchanged(() => asked.retry())).code, "confirmation_declined");
   });
