@@ -12,6 +12,7 @@ export type Conflict =
   | { kind: "schema_changed" | "name_taken" | "key_ambiguous" | "write_blocked" | "rows_unreadable"; name: string }
   | { kind: "object_added" | "object_differs" | "object_in_use"; type: string; name: string }
   | { kind: "type_in_use" | "sequence_unread"; name: string }
+  | { kind: "cast_failed"; columns: string[] }
   | { kind: "trigger_added" | "key_handed_over" | "orphans_left" | "partition" }
   | { kind: "children_added"; name?: string; count: number }
   | { kind: "database_refused"; name?: string; cause?: string }
@@ -39,6 +40,8 @@ function describe(fact: Conflict): string {
       return `The type ${name} would have to be made again, and a table that holds it is too large or cannot be read whole`;
     case "sequence_unread":
       return `This server's role cannot tell how far the sequence ${name} had counted`;
+    case "cast_failed":
+      return `A value cannot be converted back to the old type of ${fact.columns.join(" or ")}`;
     case "partition":
       return "An undo cannot make or drop partitions";
     case "row_gone":

@@ -78,6 +78,8 @@ export interface Table extends Relation {
   foreignKeys: ForeignKey[];
   triggers: Trigger[];
   rowSecurity: boolean;
+  /** Row-level security binds the role, and no policy lets it read every row. */
+  hidesRows: boolean;
   mayDelete: boolean;
   mayReadWhole: boolean;
 }
@@ -132,10 +134,17 @@ const TRIGGERS = `
   WHERE g.tgrelid = ANY (c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)))
     AND NOT g.tgisinternal AND g.tgparentid = 0 AND g.tgenabled IN ('O', 'A') ORDER BY g.tgname, g.tgrelid`;
 
+/** SQL about the rows of pg_policy that bind one role on one table. */
+export const SHOWS_ALL_ROWS = `
+  coalesce(bool_or(polpermissive AND polcmd IN ('r', '*') AND pg_get_expr(polqual, polrelid) = 'true')
+    AND bool_and(polpermissive OR polcmd NOT IN ('r', '*')), false)`;
+
 const TABLES = `
   SELECT c.oid::int8, ${list(COLUMNS)} AS columns, ${list(TRIGGERS)} AS triggers,
     ${columnNames("c.oid", "(i.indkey::int2[])[:i.indnkeyatts - 1]")} AS key,
     coalesce(i.indisprimary, false) AS "keyIsPrimary", row_security_active(c.oid) AS "rowSecurity",
+    row_security_active(c.oid) AND NOT (SELECT ${SHOWS_ALL_ROWS} FROM pg_policy WHERE polrelid = c.oid AND EXISTS (
+      SELECT FROM unnest(polroles) AS r WHERE CASE r WHEN 0 THEN true ELSE pg_has_role(r, 'USAGE') END)) AS "hidesRows",
     has_table_privilege(c.oid, 'DELETE') AS "mayDelete", has_table_privilege(c.oid, 'SELECT') AS "mayReadWhole"
   FROM unnest($1::oid[]) AS c(oid) LEFT JOIN LATERAL (
     SELECT * FROM pg_index i WHERE i.indrelid = c.oid AND i.indisunique AND i.indisvalid AND i.indpred IS NULL

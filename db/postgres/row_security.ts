@@ -1,5 +1,5 @@
 /** Under row-level security a table looks empty, or smaller, and no error says why. */
-import type { Relation } from "./catalog.ts";
+import { type Relation, SHOWS_ALL_ROWS } from "./catalog.ts";
 import type { Connection, Step } from "./connection.ts";
 import type { Token } from "../change/batch_sql.ts";
 import { quoteName } from "./sql_text.ts";
@@ -12,8 +12,7 @@ export const MAY_HIDE_ROWS = "Row-level security is on, so a policy may hide row
 const POLICIES = `
   SELECT c.oid::int8, coalesce(bool_or(polpermissive AND polroles <> '{0}'), false) AS "hasOwn",
     coalesce(bool_or(polpermissive AND polroles = '{0}'), false) AS "hasPublic",
-    coalesce(bool_or(polpermissive AND polcmd IN ('r', '*') AND pg_get_expr(polqual, polrelid) = 'true')
-      AND bool_and(polpermissive OR polcmd NOT IN ('r', '*')), false) AS "showsAll"
+    ${SHOWS_ALL_ROWS} AS "showsAll"
   FROM pg_class c LEFT JOIN pg_policy ON polrelid = c.oid AND EXISTS (
     SELECT FROM unnest(polroles) AS r WHERE CASE r WHEN 0 THEN true ELSE pg_has_role(to_regrole($1), r, 'USAGE') END)
   WHERE relrowsecurity AND (relforcerowsecurity OR pg_has_role(to_regrole($1), relowner, 'USAGE') IS NOT TRUE)

@@ -1,7 +1,7 @@
 /** From one statement of a change to SQL that may run. */
 import { checkLiterals, notInAChange, ONLY_CHANGES, requireScope, type Words } from "../../change/statements.ts";
 import type { Statement } from "../../database.ts";
-import { forbidden } from "../../rejection.ts";
+import { forbidden, Rejection, Unrehearsable } from "../../rejection.ts";
 import type { Relation } from "../catalog.ts";
 import type { Text } from "../connection.ts";
 import type { Guard } from "../guard.ts";
@@ -90,7 +90,13 @@ export async function compile(
   for (const scope of ["db:read", "db:write"]) requireScope(visible.access, scope);
   const found = classify(statement);
   if (found.kind === "other" && /\w/.test(found.what)) throw notInAChange(found.what, statement);
-  guard.check(statement.sql, visible.access);
+  try {
+    guard.check(statement.sql, visible.access);
+  } catch (error) {
+    // A file may call setval or pg_notify. Those cannot be rehearsed, but they can be signed as written.
+    const mayBeSigned = error instanceof Rejection && visible.access.scopes.includes("db:admin");
+    throw mayBeSigned ? new Unrehearsable(error.message) : error;
+  }
   const sql = parseStatement(statement.sql, statement.params);
   if (found.kind === "rows") return compileRows(visible, sql, hints);
   if (found.kind === "schema") requireScope(visible.access, "db:schema");

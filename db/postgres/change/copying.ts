@@ -3,8 +3,6 @@
  * before it runs. A small table is read whole. Of a big one only the rows that change are read, if they are few.
  */
 import type { Loss } from "../../change/manifest.ts";
-import { BEYOND_REACH } from "../../change/statements.ts";
-import { forbidden, unrehearsable } from "../../rejection.ts";
 import type { Catalog, Table } from "../catalog.ts";
 import type { Connection } from "../connection.ts";
 import { quoteName } from "../sql_text.ts";
@@ -12,7 +10,7 @@ import { holdsTooLong } from "../unrehearsed/postponer.ts";
 import { FEW_ROWS, isBig, sizeOfTable } from "../unrehearsed/size.ts";
 import { type Budget, fitsInMemory } from "./budget.ts";
 import type { Counts } from "./counters.ts";
-import { at, type Condition, EVERY_ROW, readable, type Row, type RowReader, rowsOf } from "./rows.ts";
+import { at, checkWhole, type Condition, EVERY_ROW, type Row, type RowReader, rowsOf } from "./rows.ts";
 import type { Side } from "./work.ts";
 
 /** What a run of the change did to a table that it leaves unreadable. */
@@ -42,15 +40,9 @@ const TOUCHED = "age(t.xmin) <= age(xid($1::xid8)) OR (t.xmax <> 0 AND age(t.xma
 /** Of a row type, IS NOT NULL would ask about each field. */
 const holdsValue = (column: string): string => `num_nonnulls(t.${quoteName(column)}) > 0`;
 
-function checkCopyable(table: Table): void {
-  if (readable(table).length < table.columns.length) forbidden(BEYOND_REACH);
-  if (!table.rowSecurity) return;
-  unrehearsable(`Row-level security may hide rows of ${table.name}, so what it does to them cannot be shown or kept.`);
-}
-
 async function plan(connection: Connection, need: Need, transaction: string): Promise<Plan> {
   const { table, dropped, fate, written, isPostponed } = need;
-  checkCopyable(table);
+  checkWhole(table);
   const size = await sizeOfTable(connection, table.oid);
   const whole: Plan = { ...need, rows: EVERY_ROW, isBig: isBig(size), lost: [] };
   // A copy of a table that goes is worth more than the wait of an application that is about to lose it.
@@ -98,7 +90,7 @@ export class Copying {
   async read(reader: RowReader, catalog: Catalog, budget: Budget): Promise<Map<number, Row[]>> {
     const copies = new Map<number, Row[]>();
     for (const table of await catalog.tables([...this.#plans.keys()].flatMap((oid) => catalog.get(oid) ?? []))) {
-      checkCopyable(table);
+      checkWhole(table);
       copies.set(table.oid, await reader.rows(table, this.#plans.get(table.oid)!.rows, budget));
     }
     return copies;

@@ -18,13 +18,13 @@ const DEFINES = new RegExp(
   `^((create( or replace)?( unique| recursive| constraint| unlogged)?|alter|drop) (${OBJECTS})|` +
     `comment on (${OBJECTS}|column|constraint|policy|rule)|truncate|refresh materialized view) `,
 );
-/** These change who may see the rows, or where and how they are stored. No row or definition would show it. */
+/** These change who may see the rows, which rules bind them or where they belong. No undo can take that back. */
 const OWNERS_BUSINESS = [
   /^((?:create(?: unique)?|drop) index concurrently|refresh materialized view concurrently) /,
   /^create schema (?:.* )?(authorization|grant) /s,
   / (owner to|row level security|(disable|enable( replica| always)?) (trigger|rule)|set schema|pg_temp\w*) /,
-  / ((attach|detach) partition|inherits?|cluster on|replica identity) /,
-  / (set (statistics|storage|compression|tablespace|access method)) /,
+  / ((attach|detach) partition|inherits(?= \()|set (tablespace|access method)) /,
+  /^alter table .*(?<! add| drop| column| alter| rename| to) (inherit) /s,
 ];
 /** The verb, with the kind of object if it has one. */
 const HEAD =
@@ -43,10 +43,13 @@ function keywordsOf(sql: string): string {
 export function classify(statement: Statement): Kind {
   if (statement.kind !== "sql") return { kind: statement.kind === "drop" ? "schema" : "rows" };
   const keywords = keywordsOf(statement.sql);
-  if (/^(insert|update|delete|merge|with) /.test(keywords)) return { kind: "rows" };
+  const onlyReads = keywords.startsWith("with ") && !/ (insert|update|delete|merge) /.test(keywords);
+  if (/^(insert|update|delete|merge|with) /.test(keywords) && !(onlyReads && isFromScript(statement))) {
+    return { kind: "rows" };
+  }
   if (isFromScript(statement) && readSetting(statement.sql)) return { kind: "setting" };
   if (isFromScript(statement) && /^(lock|set constraints) /.test(keywords)) return { kind: "query" };
-  if (isFromScript(statement) && keywords.startsWith("select ")) {
+  if (isFromScript(statement) && /^(select|with) /.test(keywords)) {
     const what = keywords.includes(" into ") ? "select into" : CALL.test(keywords) && "select of a function";
     return what ? { kind: "other", what } : { kind: "query" };
   }

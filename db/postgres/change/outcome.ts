@@ -14,7 +14,7 @@ import type { Observation } from "./observe.ts";
 import { wasRewritten } from "./unreadable.ts";
 import { Parents } from "./parents.ts";
 import { routinesCalledBy } from "./routines.ts";
-import { readable, type RowReader } from "./rows.ts";
+import { checkWhole, readable, type RowReader } from "./rows.ts";
 import { isComplete, Search, type Versions, versionsOf } from "./search.ts";
 import { firedTriggers } from "./triggers.ts";
 import type { Unseen } from "./work.ts";
@@ -118,7 +118,7 @@ async function recordTables(observation: Observation, old: RowReader, recorder: 
     const diff: Diff = { was, is, layout: recorder.tables[at]!, altered: new Set() };
     const [found, updates] = [versions.find(({ table }) => table.oid === oid), !!writes.get(oid)?.updated];
     const isWhole = !was || copies.has(oid);
-    if (isWhole && is?.rowSecurity) forbidden(BEYOND_REACH);
+    if (isWhole && is?.hidesRows) checkWhole(is);
     const copied = copies.get(oid) ?? [];
     const whole = {
       was,

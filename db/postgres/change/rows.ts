@@ -1,5 +1,7 @@
 /** Reads rows as cells. */
 import type { Cell } from "../../change/parts.ts";
+import { BEYOND_REACH } from "../../change/statements.ts";
+import { forbidden, unrehearsable } from "../../rejection.ts";
 import type { Column, Table } from "../catalog.ts";
 import type { Connection, Step, Text } from "../connection.ts";
 import { quoteName } from "../sql_text.ts";
@@ -34,6 +36,20 @@ export interface Lookup {
 export const EVERY_ROW: Condition = { where: "true", values: [] };
 export const locationOf = (table: Text | undefined, ctid: Text | undefined): Location => `${table} ${ctid}`;
 export const readable = (table: Table): Column[] => table.columns.filter((column) => column.readable);
+/** Why no copy of the table would be complete, if none would. */
+export function whyNotWhole(table: Table): string | undefined {
+  if (table.hidesRows) return `row-level security may hide rows of ${table.name} from this server's role`;
+  if (readable(table).length < table.columns.length) {
+    return `${table.name} has columns that this server's role cannot read`;
+  }
+}
+
+/** Refuses a change that needs the whole table, if some of it cannot be read. */
+export function checkWhole(table: Table): void {
+  if (readable(table).length < table.columns.length) forbidden(BEYOND_REACH);
+  if (table.hidesRows) unrehearsable(`What it does cannot be shown or kept: ${whyNotWhole(table)}.`);
+}
+
 /** A table that others inherit from is a table of its own. A partitioned one is all of its partitions. */
 export const rowsOf = (table: Table): string => table.partitioned ? table.sql : `ONLY ${table.sql}`;
 const cellsOf = (table: Table): string[] => readable(table).map(({ name }) => `t.${quoteName(name)}`);

@@ -5,7 +5,7 @@ import { isTimeOfRun, timeIn } from "../../change/times.ts";
 import type { TableFacts, UndoPolicy } from "../../change/undo_policy.ts";
 import { definitionOf, type KeptColumn, type LoadedCopy, type TableDiff } from "../change/layout.ts";
 import { oldValues } from "../change/parents.ts";
-import { at, type Condition, readable, type Row, RowReader, rowsOf } from "../change/rows.ts";
+import { at, type Condition, readable, type Row, RowReader, rowsOf, whyNotWhole } from "../change/rows.ts";
 import type { Connection } from "../connection.ts";
 import { isRefusal } from "../errors.ts";
 import { quoteName, quoteText } from "../sql_text.ts";
@@ -131,7 +131,7 @@ async function hasUnreadableParent(
     const [relation, columns] = [catalog.get(key.parent), key.columns.map((name) => kept.positionOf(name))];
     if (!columns.includes(-1) && oldValues(rows, columns).length === 0) continue;
     const parent = relation?.traceable && !hidden.hasTable(relation) && await catalog.table(relation);
-    if (!parent || parent.rowSecurity || readable(parent).length < parent.columns.length) return true;
+    if (!parent || whyNotWhole(parent)) return true;
   }
   return false;
 }

@@ -1,9 +1,9 @@
 /** Gives columns their old types. The rows of the copy get their old values, and other rows must lose nothing by a cast. */
-import { conflict } from "../../change/conflicts.ts";
+import { conflict, UndoConflict } from "../../change/conflicts.ts";
 import type { Catalog, Column, Table } from "../catalog.ts";
 import { HELD_TYPES } from "../change/held_types.ts";
-import { at, bytesOf, readable, RowReader } from "../change/rows.ts";
-import type { Connection } from "../connection.ts";
+import { at, bytesOf, RowReader, whyNotWhole } from "../change/rows.ts";
+import type { Connection, Step } from "../connection.ts";
 import { isRefusal } from "../errors.ts";
 import { quoteName, quoteText } from "../sql_text.ts";
 import { textOf } from "../values.ts";
@@ -53,8 +53,7 @@ export async function findRetypings(
     // The undo of an added value rewrites tables that the change itself did not touch.
     const type = replaced.find(({ host }) => host === held[0]?.type);
     if (type && columns.length > 0) {
-      const isCopyable = !table.rowSecurity && readable(table).length === table.columns.length;
-      if (!isCopyable || await bytesOf(connection, table) > LARGE_TABLE_BYTES) {
+      if (whyNotWhole(table) || await bytesOf(connection, table) > LARGE_TABLE_BYTES) {
         conflict({ kind: "type_in_use", name: type.name });
       }
     }
@@ -72,8 +71,15 @@ async function castsBetween(connection: Connection, from: string, to: string): P
   return via;
 }
 
+/** The server's own message would quote the value, and name no column. */
+function asFailedCast<T>(error: T, table: Table, columns: Retyping["columns"]): T | UndoConflict {
+  if (!isRefusal(error) || !error.code!.startsWith("22")) return error;
+  const names = columns.map(({ name, type }) => `${table.name}.${name} (${type})`);
+  return new UndoConflict({ kind: "cast_failed", columns: names });
+}
+
 /** The statement that does it. `catalog` is as of now, and the rows are still where they were found. */
-export async function retype(connection: Connection, catalog: Catalog, retyping: Retyping): Promise<string> {
+export async function retype(connection: Connection, catalog: Catalog, retyping: Retyping): Promise<Step> {
   const { restored, columns } = retyping;
   const table = await catalog.table(catalog.get(retyping.table.oid)!);
   const written = restored?.rows.filter(({ after }) => after) ?? [];
@@ -91,7 +97,7 @@ export async function retype(connection: Connection, catalog: Catalog, retyping:
         where: `CASE WHEN $1::jsonb ? ${LOCATION} THEN false
           ELSE (${value})${via}${present}::text IS DISTINCT FROM ${name}::text END`,
         values: [JSON.stringify(Object.fromEntries(own.map(([n]) => [found![n]!.location, 0])))],
-      }, "LIMIT 1");
+      }, "LIMIT 1").catch((error) => Promise.reject(asFailedCast(error, table, [column])));
       if (other) {
         const rows = (await KeptTable.find(catalog, layout, "before")).spread(await reader.rows(table, at([other])));
         const row = rows.find(({ location }) => location === other)!.cells;
@@ -109,5 +115,8 @@ export async function retype(connection: Connection, catalog: Catalog, retyping:
     }
     actions.push(`ALTER ${name} TYPE ${column.type}${collationOf(column)} USING ${value}`);
   }
-  return `ALTER TABLE ${table.sql} ${actions.join(", ")}`;
+  return {
+    sql: `ALTER TABLE ${table.sql} ${actions.join(", ")}`,
+    onError: (error) => asFailedCast(error, table, columns),
+  };
 }

@@ -29,15 +29,22 @@ import type { Restored } from "./rows.ts";
 /** A domain cannot be given a check once an array holds it, so a type that is made again gets these ranks at once. */
 const BEFORE_ROWS = 2;
 
+/** The server prints `IN ('a', 'b')` on a varchar in a form that it reads back as another. This cast keeps it the same. */
+const withStableLists = (sql: string): string =>
+  sql.replace(
+    /'[^']*'|"[^"]*"|(::character varying\])(\)::text\[\])/g,
+    (all, list, cast) => list ? `${list}::character varying[]${cast}` : all,
+  );
+
 const byLabel = (all: Definition[]): Map<string, Definition> => new Map(all.map((item) => [labelOf(item), item]));
 const makesOf = (all: Definition[]): Set<string> => new Set(inOrder(all).map(({ make }) => make));
 const isType = ({ type }: Definition): boolean => type === "type" || type === "domain";
 const newTables = (touched: names.Touched[]): Definition[] =>
   touched.filter(({ before, now }) => !before && now.type === "table").map(({ now }) => now);
 
-/** The tables and views that bear a name which the change has to do with. */
-function namedBy(changes: Redefinition[], { relations }: Catalog): Relation[] {
-  const names = new Set(changes.flatMap(({ before, after }) => [before?.sql, after?.sql]));
+/** The tables and views that bear a name which the change, or one of the `others`, has to do with. */
+function namedBy(changes: Redefinition[], { relations }: Catalog, others: Definition[] = []): Relation[] {
+  const names = new Set([...changes.flatMap(({ before, after }) => [before, after]), ...others].map((one) => one?.sql));
   return relations.filter(({ sql }) => names.has(sql));
 }
 
@@ -82,6 +89,8 @@ export class SchemaUndo {
   #positions: Clause[] = [];
   /** The tables and views concerned, also while they bear spare names. */
   readonly #hosts = new Set<number>();
+  /** The text from which each clause was made, by what removes it. The server may print a view in other words. */
+  readonly #made = new Map<string | null, string>();
   #catalog: Catalog;
 
   constructor(
@@ -245,6 +254,7 @@ export class SchemaUndo {
     await this.#run(
       ...inOrder(due).filter((clause) => clause.rank <= rank).flatMap(({ make, unmake, renew, resume }) => {
         if (present.has(make) && !renewed.has(make)) return [];
+        this.#made.set(unmake, make);
         const later = resume && this.#positions.find((position) => position.unmake === unmake)?.resume;
         return [present.has(make) ? renew! : make, ...[resume, later].flatMap((sql) => sql ?? [])];
       }),
@@ -256,14 +266,18 @@ export class SchemaUndo {
   }
 
   async #run(...statements: (string | Step)[]): Promise<void> {
-    const steps = statements.map((sql) => typeof sql === "string" ? { sql } : sql);
+    const steps = statements.map((sql) => typeof sql === "string" ? { sql: withStableLists(sql) } : sql);
     for (const step of steps) await this.postponer.run(step, (step) => ownerSteps(this.#access, [step]));
   }
 
   async #read(): Promise<Definition[]> {
     const catalog = this.#catalog = await Catalog.load(this.#connection);
-    for (const { oid } of namedBy(this.#changes, catalog)) this.#hosts.add(oid);
+    for (const { oid } of namedBy(this.#changes, catalog, this.#wanted)) this.#hosts.add(oid);
     const relations = catalog.relations.filter(({ oid }) => this.#hosts.has(oid));
-    return readDefinitions(this.#connection, catalog, relations, this.manifest.version);
+    const definitions = await readDefinitions(this.#connection, catalog, relations, this.manifest.version);
+    for (const clause of inOrder(definitions).filter(({ object }) => object)) {
+      clause.make = this.#made.get(clause.unmake) ?? clause.make;
+    }
+    return definitions;
   }
 }

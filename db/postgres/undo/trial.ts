@@ -9,7 +9,7 @@ import { renewalsIn } from "../change/definitions.ts";
 import type { KeptManifest } from "../change/layout.ts";
 import type { Observation } from "../change/observe.ts";
 import type { Diff, Found } from "../change/outcome.ts";
-import { readable } from "../change/rows.ts";
+import { readable, whyNotWhole } from "../change/rows.ts";
 import { checkRemainder, readRemainder } from "../change/unexplained.ts";
 import { Notes } from "../change/work.ts";
 import { Catalog } from "../catalog.ts";
@@ -48,7 +48,10 @@ export function judgeBlindSpots({ notes, redefinitions, copying }: Observation, 
       verdict.irreversible ??= `It writes rows of ${name} ${why}.`;
     } else verdict.warnings.push(`An undo will leave those rows of ${name}.`);
   }
-  for (const { was, layout } of diffs) {
+  for (const { was, is, layout } of diffs) {
+    const isWider = was && is?.columns.some(({ number }) => !was.columns.some((old) => old.number === number));
+    const why = isWider && whyNotWhole(is!);
+    if (why) verdict.irreversible ??= `An undo could not check what dropping the new column would lose: ${why}.`;
     if (layout.stays) verdict.warnings.push(rowsStay(layout.after!));
     if (!was || readable(was).length === was.columns.length) continue;
     if (layout.deleted > 0) {

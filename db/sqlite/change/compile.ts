@@ -10,7 +10,7 @@ import {
   type Words,
 } from "../../change/statements.ts";
 import type { Statement } from "../../database.ts";
-import { forbidden } from "../../rejection.ts";
+import { forbidden, quoted } from "../../rejection.ts";
 import { fromJson, type Stored } from "../../values.ts";
 import type { Judge } from "../connection.ts";
 import { isInternal } from "../hidden.ts";
@@ -151,20 +151,33 @@ function compileDescribed(visible: VisibleSchema, statement: Exclude<Statement, 
   };
 }
 
+function compileSql(visible: VisibleSchema, sql: AgentSql, statement: Statement, created: string[]): Compiled {
+  if (/^(insert|replace|update|delete|with)$/.test(sql.words[0]!)) return compileRows(visible, sql, created);
+  if (/^(create|alter|drop)$/.test(sql.words[0]!)) return compileSchema(visible, sql);
+  if (sql.words[0] !== "select" || !isFromScript(statement)) throw notInAChange(sql.words[0]!, statement);
+  const writeSet = writeSetOf(visible, sql.strict, readJudge(visible, sql));
+  return { sql: sql.strict, values: [], words: plainWords(sql.text), writeSet };
+}
+
+/** SQLite takes a "name" that no column has for text. Real files rely on that, so a script gets a warning for it. */
+function compileGiven(visible: VisibleSchema, statement: Statement & { kind: "sql" }, created: string[]): Compiled {
+  for (const scope of ["db:read", "db:write"]) requireScope(visible.access, scope);
+  const sql = parseStatement(statement.sql, statement.params);
+  try {
+    return compileSql(visible, sql, statement, created);
+  } catch (error) {
+    const name = /^no such column: (.*)/s.exec((error as Error).message)?.[1];
+    if (!isFromScript(statement) || name === undefined || sql.strict === sql.text) throw error;
+    const warning = `Line ${statement.line}: there is no column ${quoted(name)}, so SQLite takes that for text.`;
+    return { ...compileSql(visible, { ...sql, strict: sql.text }, statement, created), warnings: [warning] };
+  }
+}
+
 /** `created` names the tables that earlier statements of the change have made. */
 export function compile(visible: VisibleSchema, statement: Statement, created: string[]): Compiled {
-  const compiled = ((): Compiled => {
-    if (statement.kind !== "sql") return compileDescribed(visible, statement);
-    for (const scope of ["db:read", "db:write"]) requireScope(visible.access, scope);
-    const sql = parseStatement(statement.sql, statement.params);
-    if (/^(insert|replace|update|delete|with)$/.test(sql.words[0]!)) return compileRows(visible, sql, created);
-    if (/^(create|alter|drop)$/.test(sql.words[0]!)) return compileSchema(visible, sql);
-    if (sql.words[0] === "select" && isFromScript(statement)) {
-      const writeSet = writeSetOf(visible, sql.strict, readJudge(visible, sql));
-      return { sql: sql.strict, values: [], words: plainWords(sql.text), writeSet };
-    }
-    throw notInAChange(sql.words[0]!, statement);
-  })();
+  const compiled = statement.kind === "sql"
+    ? compileGiven(visible, statement, created)
+    : compileDescribed(visible, statement);
   const { dropped } = compiled.schema ?? {};
   if (dropped && visible.hidden.hasAnyOf(dropped.name)) forbidden(BEYOND_REACH);
   return compiled;

@@ -13,6 +13,7 @@ import { readDirective, turnsKeysOff } from "./pragmas.ts";
 import { type HandOver, handOvers } from "./rebuild.ts";
 import { Execution, explainDangling, seenAs } from "./execution.ts";
 import { compile } from "./compile.ts";
+import { withoutTemporaries } from "./temporary.ts";
 
 function runOne(run: Execution, statement: Statement, keysAreOff: boolean, handOver: HandOver | undefined): void {
   const { connection } = run.visible;
@@ -46,7 +47,7 @@ export function runStatements(
   mayBeEmpty: boolean,
 ): Findings {
   const { connection, access, schema: before } = start;
-  const statements = keys ? [restrict(start, given[0]!, keys)] : given;
+  const statements = keys ? [restrict(start, given[0]!, keys)] : withoutTemporaries(given, before);
   const run = new Execution(start, chance);
   const replaced = handOvers(statements);
   const sound = turnsKeysOff(statements) ? withSoundKeys(connection, before) : undefined;
@@ -54,7 +55,7 @@ export function runStatements(
     try {
       runOne(run, statement, sound !== undefined, replaced.get(index));
     } catch (error) {
-      throw new Positioned(positionOf(statements, index), error);
+      throw new Positioned(positionOf(keys ? statements : given, index), error);
     }
   }
   const { log, concealed } = run;
@@ -86,7 +87,7 @@ export function runStatements(
     const inserts = run.ignores && statements[0]!.kind === "sql"
       ? `No row matches, or every row was skipped ${why}`
       : undefined;
-    throw nothingChanged(statements, skips[0] ?? inserts);
+    throw nothingChanged(keys ? statements : given, skips[0] ?? inserts);
   }
   if ([...log.uncounted.keys()].some((name) => start.hidden.hasTable(name))) forbidden(BEYOND_REACH);
   const warnings = [...findings.warnings, ...run.warnings, ...skips.map((skip) => `${skip}.`)];

@@ -38,7 +38,7 @@ function test(name, { isApp, ...more }, body) {
     }
     await using database = await open();
     const writer = drive(database, { ...access, scopes: ["db:read", "db:write", "db:delete"] });
-    await body({ db, owner, gate, url, asApp, plan, open, migrate, writer });
+    await body({ migrator: drive(database, access), db, owner, gate, url, asApp, plan, open, migrate, writer });
   }, noPooler);
 }
 
@@ -122,7 +122,7 @@ test("any other way to the owner is refused, as is an owner with too much power"
 });
 
 test("as the owner, a migration still cannot name what is hidden", { hide: ["u.email", "secret"] }, async (it) => {
-  const { db, asApp, migrate } = it;
+  const { db, asApp, migrate, migrator } = it;
   await asApp("CREATE FUNCTION peek() RETURNS text LANGUAGE sql AS 'SELECT max(email) FROM u'");
   const start = db.schema();
   for (
@@ -137,5 +137,50 @@ test("as the owner, a migration still cannot name what is hidden", { hide: ["u.e
     ]
   ) await assert.rejects(migrate(sql), { code: "not_permitted" }, sql);
   assert.deepEqual(db.schema(), start);
-  await migrate(["ALTER TABLE u ADD vip boolean", "CREATE INDEX ON u (name)", "CREATE TABLE t (uid int REFERENCES u)"]);
+  const { copy } = await migrator.change(["CREATE INDEX ON u (name)", "CREATE TABLE t (uid int REFERENCES u)"]);
+  await migrator.change(copy);
+  assert.deepEqual(db.schema(), start);
+  const { irreversible } = await migrator.change("ALTER TABLE u ADD vip boolean");
+  assert.match(irreversible, /u has columns that this server's role cannot read/);
+});
+
+test("migrations and their undos run as the owner, also under row-level security", {}, async (it) => {
+  const { db, owner, gate, asApp, plan, migrator, writer } = it;
+  await asApp(`ALTER TABLE u ENABLE ROW LEVEL SECURITY; ALTER TABLE o ADD mood mood DEFAULT 'sad'`);
+  await db.sql(`GRANT CREATE ON DATABASE ${db.name} TO ${owner}`);
+  await (await plan()).apply();
+  const start = [await db.dump(), db.schema()];
+  const owners = `SELECT DISTINCT relowner::regrole::text FROM pg_class WHERE oid >= 16384`;
+  for (
+    const script of [
+      "ALTER TABLE u ADD vip boolean; UPDATE u SET vip = id = 1; CREATE INDEX ON u (vip)",
+      "ALTER TABLE u DROP email, ALTER credit TYPE int",
+      "CREATE SCHEMA more; CREATE TABLE more.t (id serial PRIMARY KEY, n text); INSERT INTO more.t (n) SELECT name FROM u",
+      "ALTER TYPE mood ADD VALUE 'glad'",
+      "CREATE MATERIALIZED VIEW names AS SELECT name FROM u; CREATE SEQUENCE n",
+      "TRUNCATE o",
+      "DROP TABLE u, o",
+    ]
+  ) {
+    const statements = migrator.database.split(script);
+    refused(await writer.rehearse(statements), "insufficient_scope");
+    const { copy, irreversible } = await migrator.change(statements);
+    assert.equal(irreversible, undefined, script);
+    assert.deepEqual(await db.sql(owners), [[owner]]);
+    if (!script.startsWith("TRUNCATE")) refused(await writer.rehearse(copy), "insufficient_scope");
+    await migrator.change(copy);
+    assert.deepEqual([await db.dump(), db.schema()], start, script);
+  }
+  assert.deepEqual(await db.sql("SELECT pg_has_role($1, $2, 'MEMBER')", gate, owner), [[false]]);
+
+  // The rows of a migration are written as the server's role, like any others.
+  const rows = value(await migrator.rehearse(["ALTER TABLE o ADD x int", "UPDATE o SET name = current_user"])).rows(
+    "o",
+  );
+  assert.match(`${rows[0].after}`, new RegExp(gate));
+
+  await asApp(`ALTER POLICY ${gate} ON u USING (id = 1)`);
+  refused(await migrator.rehearse("ALTER TABLE u DROP email"), "not_permitted", /may hide rows of u/);
+  assert.match(value(await migrator.rehearse("ALTER TABLE u ADD x int")).irreversible, /may hide rows of u/);
+  assert.deepEqual(await db.dump(), start[0]);
 });

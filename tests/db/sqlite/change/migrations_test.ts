@@ -188,3 +188,29 @@ test("undoing a migration keeps later work, or refuses where it could not", asyn
   await world.confirmed(agent, "undo", { undo_id: undone.undo_id });
   assert.deepEqual(world.dump(), migrated);
 });
+
+test("a script may use temporary tables and double-quoted text, as sqlite3 lets it", async (world) => {
+  const agent = await world.agent(WITH_SCHEMA);
+  const file = (script) => ({ script, reason: "The next migration" });
+  const script = `CREATE TEMPORARY TABLE kept AS SELECT * FROM o; CREATE TABLE temp.unused (x);
+    DROP TABLE o; CREATE TABLE o (id INTEGER PRIMARY KEY, uid INTEGER REFERENCES u, name TEXT, kind TEXT);
+    INSERT INTO o SELECT *, "plain" FROM temp.kept; DROP TABLE kept;`;
+  const { warnings } = await agent.ok("apply_changes", { ...file(script), dry_run: true });
+  assert.match(`${warnings}`, /Line 3: there is no column "plain"/);
+  await roundTrip(world, agent, file(script), async (result) => {
+    assert.deepEqual([changesOf(result), counts(result)], [["altered table o"], ["o -0 ~3 +0"]]);
+    assert.deepEqual(await world.column("SELECT DISTINCT kind FROM o"), ["plain"]);
+  });
+  await world.unchanged(async () => {
+    const hiding = file("CREATE TEMP TABLE IF NOT EXISTS o (id); DELETE FROM o");
+    await agent.refused("not_permitted", "apply_changes", hiding, /would hide "o"/);
+    await agent.refused("sql_error", "apply_changes", batch('UPDATE o SET name = "plain"'), /no such column/);
+  });
+});
+
+test("foreign keys may be off for a drop, as Prisma writes it, if that leaves no orphan", async (world) => {
+  const agent = await world.agent(WITH_SCHEMA);
+  const drop = (table) => batch("PRAGMA foreign_keys=off", `DROP TABLE "${table}"`, "PRAGMA foreign_keys=on");
+  await roundTrip(world, agent, drop("o"), (result) => assert.deepEqual(counts(result), ["o -3 ~0 +0"]));
+  await world.unchanged(() => agent.refused("sql_error", "apply_changes", drop("u"), /3 of its rows would point at/));
+});
