@@ -27,28 +27,15 @@ const TUNED = `${SHOP}
 
 /** Each case is a script, the objects that it must show, and the rows. */
 async function roundTrips(setup, cases) {
-  let e = await openEngine(setup);
-  let [schema, failures] = [e.schema(), []];
+  await using e = await openEngine(setup);
+  const schema = e.schema();
   for (const [script, objects, rows = {}] of cases) {
-    try {
-      const changed = await e.roundTrip(e.database.split(script));
-      assert.equal(`${(changed.effect.schema ?? []).map(({ change, name }) => `${change} ${name}`)}`, objects);
-      assert.deepEqual(counts(changed), rows);
-      assert.deepEqual(e.schema(), schema);
-    } catch (error) {
-      failures.push(1);
-      console.log(
-        "BAD",
-        script.slice(0, 80),
-        error.message.split("\n").filter((l) => !/^  /.test(l) && l).join(" ").slice(0, 500),
-      );
-      await e[Symbol.asyncDispose]();
-      e = await openEngine(setup);
-      schema = e.schema();
-    }
+    const changed = await e.roundTrip(e.database.split(script))
+      .catch((error) => assert.fail(`${script}: ${error.message}`));
+    assert.equal(`${(changed.effect.schema ?? []).map(({ change, name }) => `${change} ${name}`)}`, objects, script);
+    assert.deepEqual(counts(changed), rows, script);
+    assert.deepEqual(e.schema(), schema, script);
   }
-  await e[Symbol.asyncDispose]();
-  assert.equal(failures.join("\n"), "");
 }
 
 test("enums, domains and composite types are shown and undone", () =>
