@@ -3,6 +3,7 @@ import { changesAtScale, insertAtScale, manyTables } from "./changes.ts";
 import { compareHttp } from "./http.ts";
 import { backfill, oneTransaction } from "./large.ts";
 import { pagesAtScale } from "./pages.ts";
+import { migrations } from "./migrations.ts";
 import { comparePeers } from "./peers.ts";
 import { comparePostgres } from "./postgres.ts";
 import { auditAtScale, deadline, listAtScale, longRun } from "./scale.ts";
@@ -14,6 +15,7 @@ const PARTS = {
   changes: changesAtScale,
   large: oneTransaction,
   backfill,
+  migrations,
   insert: insertAtScale,
   tables: manyTables,
   pages: pagesAtScale,

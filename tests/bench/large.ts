@@ -10,7 +10,7 @@ const ROUNDS = 3;
 const UPDATE = "UPDATE t SET city = city || '!'";
 
 /** The same rows, stored the same way, before each run. */
-async function refill({ engine: { db } }, count) {
+export async function refill({ engine: { db } }, count) {
   await db.asRole(`DROP TABLE IF EXISTS t; CREATE TABLE t (id integer PRIMARY KEY, name text, city text, views integer);
     INSERT INTO t SELECT i, 'name ' || i, 'city ' || i % 100, 0 FROM generate_series(1, ${count}) AS i`);
   await db.sql("VACUUM ANALYZE t");
@@ -18,7 +18,7 @@ async function refill({ engine: { db } }, count) {
 }
 
 /** Calls `step` again and again while `work` runs, and resolves to its longest time. */
-async function longest(step, work) {
+export async function longest(step, work) {
   let [worst, isOver] = [0, false];
   const stepping = (async () => {
     for (; !isOver; await sleep(10)) worst = Math.max(worst, (await timed(step))[0]);
@@ -29,7 +29,7 @@ async function longest(step, work) {
 }
 
 /** Repeats the call for as long as the server says that it is at work. */
-async function toTheEnd(call) {
+export async function toTheEnd(call) {
   for (;;) {
     const reply = await call();
     if (reply.code !== "in_progress") return reply;
@@ -60,7 +60,7 @@ async function change(world, tool, args, count, beside = (work) => work()) {
   return figures;
 }
 
-function createWorld() {
+export function createWorld() {
   if (noPostgres) throw new Error(noPostgres);
   useOwnCluster("fsync=on");
   return World.create({ engine: Postgres, base: "", settings: { limits: { query_seconds: 60 } } });
