@@ -40,6 +40,14 @@ export function tooLarge(cause: string): Rejection {
   return new Rejection("not_permitted", `${cause}, too much for one transaction. Nothing was changed. ${next}`);
 }
 
+/** Above this, working through a table keeps the application waiting for more than a moment. */
+export const BIG_ROWS = 250_000;
+
+export function notRehearsedOn(tables: string[]): string {
+  return `What works through all of ${[...new Set(tables)].join(", ")} was checked, and not rehearsed on the rows, ` +
+    "since that would stall the application. If a row does not fit, the change fails as a whole.";
+}
+
 export function nothingChanged(statements: Statement[], skipped: string | undefined): Rejection {
   if (statements.every(isFromScript)) {
     return new Rejection("nothing_matched", "The script changes no row and no definition, so nobody was asked.");

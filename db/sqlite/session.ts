@@ -4,6 +4,7 @@ import { requireScope } from "../change/statements.ts";
 import type { Access, Answer, Changed } from "../database.ts";
 import { Rejection } from "../rejection.ts";
 import { nextKeys } from "./change/batch.ts";
+import { describe } from "./change/described.ts";
 import { insertRows } from "./change/insert.ts";
 import { checksKeysItself, copyOf, makeChange } from "./change/transaction.ts";
 import { Connection } from "./connection.ts";
@@ -67,6 +68,8 @@ export class Session implements Disposable {
     try {
       requireScope(job.access, scope);
       const open = this.#connect();
+      const described = job.op === "rehearse" && this.#describe(job, open, hooks);
+      if (described) return { ok: true, value: described };
       // SQLite takes this setting only between transactions. Without it, whoever writes checks the keys afterwards.
       const foreignKeys = !("change" in job && checksKeysItself(job.change));
       const work = (): unknown => this.#perform(job, visible = this.#visible(open, job.access), open.identity, hooks);
@@ -81,6 +84,16 @@ export class Session implements Disposable {
   [Symbol.dispose](): void {
     this.#open?.connection.close();
     this.#open = undefined;
+  }
+
+  #describe(job: Job & { op: "rehearse" | "apply" }, open: Open, hooks: JobHooks): Changed | undefined {
+    const { change, access } = job;
+    if (!("statements" in change) || change.keys) return undefined;
+    const rehearse = (empty: VisibleSchema): Changed => makeChange(empty, job, open.identity, new Recorder(), hooks);
+    return open.connection.transaction(
+      "read",
+      () => describe(this.#visible(open, access), change.statements, rehearse),
+    );
   }
 
   #perform(job: Job, visible: VisibleSchema, identity: string, hooks: JobHooks): unknown {

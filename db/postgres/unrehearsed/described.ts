@@ -1,5 +1,6 @@
 /** A schema change of which a part was not rehearsed, or has rows that are not shown, because a table is big. */
 import type { SchemaChange } from "../../change/manifest.ts";
+import { notRehearsedOn } from "../../change/statements.ts";
 import type { Changed } from "../../database.ts";
 import { labelOf, signatureOf } from "../change/definitions.ts";
 import type { Observation } from "../change/observe.ts";
@@ -14,19 +15,14 @@ function foreseen({ table: { name: table }, sql, indexes }: Postponed): SchemaCh
 
 /** The same SQL makes the same of the same definitions, so the human's yes rests on all of those. */
 export function describe(changed: Changed, { definitions, notes, copying }: Observation, database: string): Changed {
-  const names = [...new Set(notes.postponed.map(({ table }) => table.name))].join(", ");
+  const names = notes.postponed.map(({ table }) => table.name);
   const lost = copying.uncopied.flatMap(({ lost }) => lost);
   const described = withDescription(changed, {
     unrehearsed: "described",
     basis: [database, definitions.map((item) => item.id + labelOf(item) + signatureOf(item)).sort()],
     schema: notes.postponed.flatMap(foreseen),
     lost: lost.length > 0 ? lost : undefined,
-    warnings: names
-      ? [
-        `What works through all of ${names} was checked, and not rehearsed on the rows, since that would stall the ` +
-        "application. If a row does not fit, the change fails as a whole.",
-      ]
-      : [],
+    warnings: names.length > 0 ? [notRehearsedOn(names)] : [],
   });
   const emptied = lost.filter(({ column }) => column === undefined);
   const others = described.effect.tables.filter(({ table }) => !emptied.some((loss) => loss.table === table));

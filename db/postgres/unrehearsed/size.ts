@@ -1,8 +1,9 @@
 /** How big a table is, near enough to choose a path and to tell the human. */
+import { BIG_ROWS } from "../../change/statements.ts";
 import type { Connection } from "../connection.ts";
 
-/** Above either, working through a table keeps the application waiting for more than a moment. */
-const [BIG_ROWS, BIG_BYTES] = [250_000, 100_000_000];
+/** A table with few rows can be big too. */
+const BIG_BYTES = 100_000_000;
 
 /** So many rows of a big table can be read and compared while it is locked. */
 export const FEW_ROWS = 10_000;
