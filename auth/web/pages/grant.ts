@@ -75,8 +75,13 @@ function form(grant: Grant, offer: Offer, hasPasskey: boolean, shared: boolean):
     `
   );
   const durations = [...durationsOf(offer)].map(([value, { label, seconds }], i) =>
-    html`<div><label><input type="radio" name="duration" value="${value}" ${i === 0 && "checked"}> ${label}</label>
-      <span class="quiet">access ends ${instant(Date.now() + seconds * 1000)}</span></div>`
+    html`
+      <div class="choice">
+        <input type="radio" name="duration" value="${value}" id="duration${i}" ${i === 0 && "checked"}>
+        <label for="duration${i}">${label}</label>
+        <span class="quiet">Access ends ${instant(Date.now() + seconds * 1000)}</span>
+      </div>
+    `
   );
   return html`
     <h1>An agent asks to use your database</h1>
