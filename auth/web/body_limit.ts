@@ -2,11 +2,7 @@ import type { Context, MiddlewareHandler } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { Problem } from "../problem.ts";
 
-/** A request whose body never ends must not keep its place among those under way. */
-const BODY_SECONDS = 15;
-
 const CUT_SHORT = new Problem(400, "The request ended early.");
-const TOO_SLOW = new Problem(408, `The request's body did not arrive within ${BODY_SECONDS} seconds.`);
 
 async function read(c: Context, maxSize: number, tooLarge: Problem): Promise<string> {
   // Hono's check makes a stream of every body, which is slower to read.
@@ -17,12 +13,8 @@ async function read(c: Context, maxSize: number, tooLarge: Problem): Promise<str
 
 /** Rejects with `tooLarge` if the body is over `maxSize`, without reading more of it than that. Hono keeps the text. */
 export function readBody(c: Context, maxSize: number, tooLarge: Problem): Promise<string> {
-  return new Promise((resolve, reject) => {
-    const timer = setTimeout(() => reject(TOO_SLOW), BODY_SECONDS * 1000);
-    // Anyone can hang up halfway, which is no fault of the server's.
-    read(c, maxSize, tooLarge).then(resolve, (error) => reject(error === tooLarge ? error : CUT_SHORT))
-      .finally(() => clearTimeout(timer));
-  });
+  // Anyone can hang up halfway, which is no fault of the server's.
+  return read(c, maxSize, tooLarge).catch((error) => Promise.reject(error === tooLarge ? error : CUT_SHORT));
 }
 
 export function limitBody(maxSize: number): MiddlewareHandler {

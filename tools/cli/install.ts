@@ -33,7 +33,6 @@ export async function run({ program, flags, locate }: Invocation): Promise<void>
     root,
     "--name",
     NAME,
-    "--unstable-no-legacy-abort",
     ...permissions,
     bundle,
   );

@@ -4,7 +4,8 @@ import { LOOPBACK_HOSTS } from "../../auth/hosted/url.ts";
 import { isPostgresUrl, type Opened, SupervisorClient } from "../../db/open.ts";
 import { childEnvironment } from "../../db/runtime/program.ts";
 import { held, keepOnly } from "../../db/runtime/sandbox.ts";
-import { endpointOf, listen } from "../server/endpoint.ts";
+import { endpointOf } from "../server/endpoint.ts";
+import { listen } from "../server/listener.ts";
 import type { Invocation } from "./invocation.ts";
 import { confine, demand, needsOf, probesFor, readConfig } from "../server/launch.ts";
 import type { HttpService } from "../server/service.ts";
@@ -42,7 +43,7 @@ export async function run(invocation: Invocation): Promise<void> {
   const ready = Promise.withResolvers<HttpService>();
   const servers = flags.permissions
     ? []
-    : listen(endpoint, async (request, info) => (await ready.promise).answer(request, info));
+    : await listen(endpoint, async (request, address) => (await ready.promise).answer(request, address));
   if (outbound.length === 0) keepOnly();
   else confine(outbound, { config, needs });
   // A bound port needs no permission. But giving one up also gives up a wider one that covers it, which may be needed.

@@ -148,7 +148,7 @@ export class McpEndpoints {
     await Promise.all(this.#handlers.map((handler) => handler.close()));
   }
 
-  /** Nothing of the body is read before the token is known to be live. */
+  /** No large body is read before the token is known to be live. */
   async #admit(c: Context, route: Route): Promise<Response> {
     const { tokens, clients, resources } = this.options;
     this.#worked();

@@ -43,22 +43,3 @@ export function endpointOf({ http: { url, listen, tls, trusted_proxy: proxy }, a
   const isLocal = !host || host === "localhost" || (host === "127.0.0.1" && hostname === "localhost");
   return { origin, hosts: isLocal ? ["127.0.0.1", "[::1]"] : [host], port, tls };
 }
-
-/** Reads the certificate and binds the port, which are the last things that need a permission. */
-export function listen({ hosts, port, tls }: Endpoint, handler: Deno.ServeHandler<Deno.NetAddr>): Deno.HttpServer[] {
-  let pem;
-  try {
-    pem = tls && { cert: Deno.readTextFileSync(tls.cert), key: Deno.readTextFileSync(tls.key) };
-  } catch (error) {
-    throw new Error(`Cannot read http.tls: ${(error as Error).message}.`);
-  }
-  return hosts.flatMap((host, i) => {
-    try {
-      return Deno.serve({ hostname: host.replace(/^\[|\]$/g, ""), port, ...pem, onListen() {} }, handler);
-    } catch (error) {
-      if (i > 0 && !(error instanceof Deno.errors.AddrInUse)) return [];
-      const settings = tls ? "http.listen and http.tls" : "http.url or http.listen";
-      throw new Error(`Cannot listen on ${host}:${port}: ${(error as Error).message}. Check ${settings}.`);
-    }
-  });
-}

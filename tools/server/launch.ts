@@ -121,9 +121,7 @@ export function permissionFlags({ executable }: Program, { read, write, net }: N
 export function launchArguments(program: Program, needs: Needs, words: string[]): string[] {
   if (!program.entry) return words;
   const entry = program.entry.startsWith("file:") ? fileURLToPath(program.entry) : program.entry;
-  // The service learns of a closed connection from `request.signal`. A bundle has no deno.json to turn that on.
-  const unstable = words.includes("--http") ? ["--unstable-no-legacy-abort"] : [];
-  return ["run", ...unstable, ...permissionFlags(program, needs), entry, ...words];
+  return ["run", ...permissionFlags(program, needs), entry, ...words];
 }
 
 /** Means the same from any folder. */

@@ -1,4 +1,6 @@
 /** Everything that the service answers, put together: MCP, OAuth, the pages and monitoring. */
+import { once } from "node:events";
+import type { Server } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Hono } from "hono";
 import type { Gate } from "../../auth/gate/gate.ts";
@@ -31,16 +33,6 @@ interface Parts {
   store: Store;
   gates: Gate[];
   log: Log;
-}
-
-/**
- * Deno waits without end for the rest of a request's body, even after `Connection: close`. It drops the connection only
- * when an answer ends short of its stated length, so this one states a byte more than it has.
- */
-async function hangingUp(response: Response): Promise<Response> {
-  const [body, headers] = [await response.bytes(), new Headers(response.headers)];
-  headers.set("content-length", String(body.length + 1));
-  return new Response(ReadableStream.from([body]), { status: response.status, headers });
 }
 
 export class HttpService {
@@ -82,9 +74,9 @@ export class HttpService {
     }
   }
 
-  async answer(request: Request, { remoteAddr }: Deno.ServeHandlerInfo<Deno.NetAddr>): Promise<Response> {
+  async answer(request: Request, address: string): Promise<Response> {
     if (this.#stopping) return new Response("The service is stopping.\n", { status: 503 });
-    const answer = this.#answer(request, peerOf(request, remoteAddr.hostname, this.parts.config.http.trusted_proxy));
+    const answer = this.#answer(request, peerOf(request, address, this.parts.config.http.trusted_proxy));
     this.#answering.add(answer);
     try {
       return await answer;
@@ -94,7 +86,7 @@ export class HttpService {
   }
 
   /** Resolves once every call has committed or rolled back, and is on record. */
-  async stop(servers: Deno.HttpServer[]): Promise<void> {
+  async stop(servers: Server[]): Promise<void> {
     this.#stopping = true;
     const answered = Promise.allSettled(this.#answering);
     await Promise.race([answered, sleep(FINISH_MS)]);
@@ -102,7 +94,8 @@ export class HttpService {
     await Promise.all(this.parts.gates.map((gate) => gate.drained()));
     await Promise.race([answered, sleep(LINGER_MS)]);
     await this.#mcp.close();
-    await Promise.race([Promise.all(servers.map((server) => server.shutdown())), sleep(LINGER_MS)]);
+    await Promise.race([Promise.all(servers.map((server) => once(server.close(), "close"))), sleep(LINGER_MS)]);
+    for (const server of servers) server.closeAllConnections();
   }
 
   async #answer(request: Request, peer: Peer): Promise<Response> {
@@ -111,6 +104,6 @@ export class HttpService {
       ? await this.#app.fetch(request, peer)
       : new Response("Plain HTTP is taken only from http.trusted_proxy.\n", { status: 403 });
     await this.#monitor.answered(request, peer, response);
-    return response.status === 408 ? await hangingUp(response) : response;
+    return response;
   }
 }

@@ -163,22 +163,29 @@ test("the HTTP transport", async (world, { step }) => {
     assert.ok((await service.authorize({ resource: body.resource })).ticket);
   });
 
-  await step("a body that never ends is cut off, and its grant goes on", async () => {
+  await step("a request that never ends is cut off, and its grant goes on", async () => {
     const tokens = await service.grant();
     const { host, port } = new URL(service.origin);
-    const unfinished = async (path, framing) => {
+    const raw = async (text) => {
       const socket = await Deno.connect({ hostname: "127.0.0.1", port: Number(port) });
-      const head = `POST ${path} HTTP/1.1\r\nhost: ${host}\r\nauthorization: Bearer ${tokens.access_token}\r\n`;
-      await socket.write(new TextEncoder().encode(`${head}content-type: application/json\r\n${framing}`));
+      await socket.write(new TextEncoder().encode(text));
       // This resolves only when the server closes the connection.
       return (await new Response(socket.readable).text()).split(" ")[1];
     };
-    const framings = ["content-length: 100\r\n\r\n{", "transfer-encoding: chunked\r\n\r\n1\r\n{\r\n"];
-    const paths = [...Array(64).fill("/mcp"), "/token", "/register", "/authorize/wait", "/sign-out"];
-    const statuses = Promise.all(paths.map((path, i) => unfinished(path, framings[i % 2])));
+    const head = (path) =>
+      `POST ${path} HTTP/1.1\r\nhost: ${host}\r\nauthorization: Bearer ${tokens.access_token}\r\ncontent-type: application/json\r\n`;
+    const large = ["content-length: 20000\r\n\r\n{", "transfer-encoding: chunked\r\n\r\n1\r\n{\r\n"];
+    const statuses = Promise.all([
+      ...Array.from({ length: 64 }, (_, i) => head("/mcp") + large[i % 2]),
+      ...["/token", "/register", "/authorize/wait", "/sign-out"].map((path) => head(path) + large[1]),
+      ...["", head("/mcp"), `${head("/mcp")}content-length: 100\r\n\r\n{`],
+    ].map(raw));
     await until(async () => (await service.call(tokens, "list_tables")).status === 429);
     assert.deepEqual(new Set(await statuses), new Set(["408"]));
-    assert.ok(await service.isLive(tokens));
+    await until(() => service.isLive(tokens));
+    for (const start of [`GET /console HTTP/1.1\r\nhost: a@${host}`, `GET * HTTP/1.1\r\nhost: ${host}`]) {
+      assert.equal(await raw(`${start}\r\nconnection: close\r\n\r\n`), "400");
+    }
     assert.doesNotMatch(service.log, /"event":"fault"|Error/);
   });
 

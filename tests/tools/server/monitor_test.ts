@@ -93,7 +93,6 @@ test("/healthz is 503 while the state cannot be written, and 200 again once it c
   const args = [
     "run",
     "--allow-all",
-    "--unstable-no-legacy-abort",
     PROGRAM.entry,
     "serve",
     "--http",
