@@ -4,12 +4,13 @@ import { compareHttp } from "./http.ts";
 import { backfill, oneTransaction } from "./large.ts";
 import { pagesAtScale } from "./pages.ts";
 import { migrations } from "./migrations.ts";
-import { comparePeers } from "./peers.ts";
+import { comparePeers, compareWal } from "./peers.ts";
 import { comparePostgres } from "./postgres.ts";
 import { auditAtScale, deadline, listAtScale, longRun } from "./scale.ts";
 
 const PARTS = {
   peers: comparePeers,
+  wal: compareWal,
   http: compareHttp,
   postgres: comparePostgres,
   changes: changesAtScale,

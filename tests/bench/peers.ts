@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { ROOT, run } from "../support/process.ts";
-import { median, peak, pointQuery, prepare, pssOf, round, rowsSql, start, timed } from "./subject.ts";
+import { inTurns, median, peak, pointQuery, prepare, pssOf, round, rowsSql, start, timed } from "./subject.ts";
 
 const PACKAGES = ["@bytebase/dbhub@2.1.0", "@toolbox-sdk/server@1.12.0"];
 const ROUNDS = 7;
@@ -90,4 +90,28 @@ export async function comparePeers() {
     return [figure, Object.fromEntries([...Object.keys(subjects).map((name) => [name, round(of(name))]), ...ratios])];
   });
   console.table(Object.fromEntries(table));
+}
+
+/** What an application has: many tables with keys, defaults and indexes. */
+function applicationSql(tables) {
+  return Array.from({ length: tables }, (_, i) => `
+    CREATE TABLE part${i}(
+      id INTEGER PRIMARY KEY, t_id INTEGER NOT NULL REFERENCES t(id), name TEXT NOT NULL, note TEXT,
+      status TEXT NOT NULL DEFAULT 'new', amount REAL, created_at TEXT DEFAULT CURRENT_TIMESTAMP, updated_at TEXT);
+    CREATE INDEX part${i}_t ON part${i}(t_id);`).join("");
+}
+
+export async function compareWal() {
+  await using world = await prepare(`${rowsSql(100_000)} ${applicationSql(149)} PRAGMA journal_mode = WAL`);
+  const { DBHub } = await peersFor(world);
+  await using ours = await start(world.asConnected);
+  await using theirs = await start(DBHub);
+  const compare = async () => {
+    const times = await inTurns({ "This server": ours, DBHub: theirs }, (server) => pointQuery(server, 200), 25);
+    return { ...times, ratio: round(times["This server"] / times.DBHub) };
+  };
+  const alone = await compare();
+  using application = world.open();
+  application.exec("UPDATE t SET city = 'elsewhere' WHERE id = 1");
+  console.table({ "Point query p50, ms": alone, "While an application has the file open": await compare() });
 }

@@ -12,6 +12,15 @@ export async function timed(work) {
   return [performance.now() - start, result];
 }
 
+/** Each subject's median. They take turns, so that a busy moment slows all alike. A first round warms them up. */
+export async function inTurns(subjects, measure, rounds) {
+  const figures = Object.keys(subjects).map((name) => [name, []]);
+  for (let turn = 0; turn <= rounds; turn++) {
+    for (const [name, list] of figures) list.push(await measure(subjects[name]));
+  }
+  return Object.fromEntries(figures.map(([name, list]) => [name, round(median(list.slice(1)))]));
+}
+
 /** Calls `sample` while `work` runs, and returns the highest value. */
 export async function peak(sample, work) {
   let highest = 0;
