@@ -35,7 +35,9 @@ export class Watch implements Disposable {
     if (!context.entry.connection) return;
     context.setup.store.tidy(() => this.beat());
     if (!context.isDetached) this.report(context);
-    if (context.setup.authority.remote && performance.now() - this.#checked < REMOTE_CHECK_MS) return;
+    const { authority, store } = context.setup;
+    const isDue = performance.now() - this.#checked >= REMOTE_CHECK_MS;
+    if (authority.remote && !isDue && !store.grants.isRevoked(context.entry.connection)) return;
     this.#checked = performance.now();
     const { kind } = await context.recheck(this.needs);
     if (kind !== "granted") {

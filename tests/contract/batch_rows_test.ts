@@ -1,20 +1,11 @@
 // A large change in many short transactions, under one signature and with one undo.
 import assert from "node:assert/strict";
-import { countOf, inBatches, items, series } from "../support/batches.ts";
+import { countOf, inBatches, items, onBoth, series } from "../support/batches.ts";
 import { roundTrip } from "../support/changes.ts";
-import { Sqlite } from "../support/engines.ts";
-import { Postgres } from "../support/postgres.ts";
-import { contract, test } from "../support/world.ts";
+import { contract } from "../support/world.ts";
 import { counts, on, trigger } from "./dialect.ts";
 
 const BACKFILL = inBatches("UPDATE item SET note = 'new ' || n WHERE id > ?", 10, 5);
-
-/** Without the poolers, which the first test covers. */
-function onBoth(name, options, body) {
-  for (const engine of [Sqlite, Postgres]) {
-    test(`${engine.engine}: ${name}`, { ...typeof options === "function" ? options(engine) : options, engine }, body);
-  }
-}
 
 async function approved(world, agent, args, tool = "apply_changes") {
   const asked = await agent.ask(tool, args);

@@ -6,7 +6,7 @@ import { batch, pageText } from "../support/changes.ts";
 import { Sqlite } from "../support/engines.ts";
 import { post } from "../support/passkey.ts";
 import { Postgres } from "../support/postgres.ts";
-import { isAlive, startTask, until } from "../support/process.ts";
+import { isAlive, kill, startTask, until } from "../support/process.ts";
 import { approveAndRun, reaches, stateOf } from "../support/requests.ts";
 import { test } from "../support/world.ts";
 
@@ -17,11 +17,6 @@ const sql =
 const bump = (id) =>
   batch(`UPDATE n SET v = v + 1 WHERE id = ${id} AND 0 < (WITH RECURSIVE s(i) AS (
     SELECT 1 UNION ALL SELECT i + 1 FROM s WHERE i < (SELECT steps FROM effort)) SELECT count(*) FROM s)`);
-
-async function kill({ pid }) {
-  Deno.kill(pid, "SIGKILL");
-  await until(async () => !await isAlive(pid));
-}
 
 /** On pages that no server stands behind, so that nothing starts on it yet. */
 async function approveUnserved(world, asked) {

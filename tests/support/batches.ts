@@ -1,7 +1,16 @@
 // A table to change in batches, and an application that holds such a change half-way.
 import { setTimeout as sleep } from "node:timers/promises";
 import { Sqlite } from "./engines.ts";
+import { Postgres } from "./postgres.ts";
 import { until } from "./process.ts";
+import { test } from "./world.ts";
+
+/** A contract test without the poolers. */
+export function onBoth(name, options, body) {
+  for (const engine of [Sqlite, Postgres]) {
+    test(`${engine.engine}: ${name}`, { ...typeof options === "function" ? options(engine) : options, engine }, body);
+  }
+}
 
 /** A SELECT of `columns` for each `i` from 1 to `count`. */
 export const series = (columns, count) =>

@@ -93,6 +93,11 @@ export async function isAlive(pid) {
   return /^[^Z]/.test((await run("ps", ["-o", "stat=", "-p", String(pid)])).out.trim());
 }
 
+export async function kill({ pid }) {
+  Deno.kill(pid, "SIGKILL");
+  await until(async () => !await isAlive(pid));
+}
+
 /** Waits for a state, not for a time. The limit only turns a hang into a failure. */
 export async function until(condition, what = String(condition)) {
   for (let tries = 0; tries < 1500; tries++) {
