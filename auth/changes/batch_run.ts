@@ -14,6 +14,7 @@ import { refuse, type Reply } from "../refusal.ts";
 import type { Batch } from "../store/copies.ts";
 import { type CopyWriter, removeBatch } from "../store/copy_writer.ts";
 import { countOwn, load, ownTable, parsed, rowsIn } from "./batch_rows.ts";
+import { countColumns } from "./columns.ts";
 import { asReply, checkStillWanted, type Commit, explainDifference, findNews, Refused } from "./commit.ts";
 import { patiently, seedOfBatch, withoutCounts } from "./steps.ts";
 
@@ -114,6 +115,7 @@ export class BatchRun {
         findNews({ ...changed, doubts: doubts.filter(({ isGrave }) => isGrave) }, shown, withoutCounts);
       if (news) throw new Refused(explainDifference(news, shown));
       check?.(changed);
+      await countColumns(written);
       state.transaction(() => this.#record(number, undoesBatch, manifest, parts));
       tried = { written, differences };
     };

@@ -6,7 +6,6 @@ import { refuse, type Reply } from "../refusal.ts";
 import { counted } from "../text.ts";
 import { countOwn } from "./batch_rows.ts";
 import { BatchRun } from "./batch_run.ts";
-import { countColumns } from "./columns.ts";
 import { asReply, type Commit, type Committed } from "./commit.ts";
 import { effectOfBatches, pauseAfterBatch } from "./steps.ts";
 
@@ -43,8 +42,6 @@ export async function commitInBatches(commit: Commit, mayGoOn: () => Promise<voi
       : answer;
   }
   for (const number of run.passedOver) store.copies.markBatchUndone(undoes!.id, number);
-  await countColumns(rows);
-  store.copies.describe(run.copy.id, rows.manifest);
   const effect = actor.entry.effect = effectOfBatches(rows.manifest, commit.effect?.uncounted);
   const cause = answer.ok
     ? undefined

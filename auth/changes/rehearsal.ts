@@ -36,7 +36,7 @@ export async function rehearse(
     const { effect, fingerprint, basis, manifest, bytes, warnings, doubts } = answer.value;
     copy.finish(manifest, Date.now() + UNCLAIMED_MS);
     const rows = store.copies.recorded(copy.id)!;
-    await countColumns(rows);
+    if (!inBatches) await countColumns(rows);
     copy.finish(rows.manifest, Date.now() + UNCLAIMED_MS);
     const tooLarge = bytes > maxKeptBytes(actor.setup, inBatches)
       ? "The rows are more than the setting undo.max_bytes allows."

@@ -1,6 +1,6 @@
 /** Rehearses a change one batch after another, each rolled back, and adds up what they do. */
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Change, type Changed, type JobContext, readManifest } from "../../db/database.ts";
+import { type Change, type Changed, type JobContext, readManifest, type Recorded } from "../../db/database.ts";
 import { sha256 } from "../digest.ts";
 import { type Actor, maxKeptBytes } from "../gate/actor.ts";
 import { refuse, type Reply } from "../refusal.ts";
@@ -18,6 +18,7 @@ import {
   parsed,
   rowsIn,
 } from "./batch_rows.ts";
+import { countColumns } from "./columns.ts";
 import { batchesOf, effectOfBatches, patiently, pauseAfterBatch, withoutCounts } from "./steps.ts";
 
 /** Every batch is put aside for the human to review, so there have to be bounds. */
@@ -25,10 +26,10 @@ const [MAX_BATCHES, MAX_BYTES] = [20_000, 4_000_000_000];
 
 type Found = BatchRows & Partial<Changed>;
 
-function changesKeys(batch: BatchRows): boolean {
+function changesKeys(batch: Recorded): boolean {
   const table = ownTable(batch.manifest);
   return !!table?.updated &&
-    rowsIn(parsed(batch), table).some(({ before, after }) => after && table.key.some((i) => before![i] !== after[i]));
+    rowsIn(batch, table).some(({ before, after }) => after && table.key.some((i) => before![i] !== after[i]));
 }
 
 async function rehearseOne(actor: Actor, job: JobContext, change: Change, undoes?: Copy): Promise<Reply<Found>> {
@@ -72,7 +73,9 @@ export async function rehearseBatches(
     if (!answer.ok) return answer;
     const keys = "keys" in change ? change.keys : undefined;
     const batch = keys ? deletions.withoutRepeats(answer.value) : answer.value;
-    if (keys && changesKeys(batch)) {
+    const rows = parsed(batch);
+    await countColumns(rows);
+    if (keys && changesKeys(rows)) {
       const message = "A change in batches cannot change the key by which it finds its rows. Leave batch_rows out.";
       return refuse("invalid_arguments", message);
     }

@@ -66,10 +66,6 @@ export class Copies {
     this.state.run("UPDATE copies SET expiresAt = max(expiresAt, ?) WHERE id = ? AND status = 'proposed'", time, id);
   }
 
-  describe(id: string, manifest: Manifest): void {
-    this.state.run("UPDATE copies SET manifest = ? WHERE id = ?", JSON.stringify(manifest), id);
-  }
-
   mark(id: string, status: "kept" | "restored"): void {
     this.state.run("UPDATE copies SET status = ? WHERE id = ?", status, id);
   }

@@ -20,6 +20,8 @@ const DAY_MS = 86_400_000;
 
 export type Origin = Pick<Copy, "database" | "source" | "agent" | "connection" | "tool">;
 
+type Table = Manifest["tables"][number];
+
 const isSameTable = (a: Layout, b: Layout): boolean =>
   a.before === b.before && a.after === b.after && !a.parentOf && !b.parentOf;
 
@@ -76,7 +78,8 @@ export class CopyWriter {
     if (rows.length === 0) return;
     this.state.quickTransaction(() => {
       this.#flush();
-      const empty = { ...layout, deleted: 0, updated: 0, inserted: 0, skipped: rows.length };
+      const columns = layout.columns.map((column) => ({ ...column, changes: undefined }));
+      const empty = { ...layout, columns, deleted: 0, updated: 0, inserted: 0, skipped: rows.length };
       const table = addUp(this.state, this.id, { tables: [empty] }, 1).tables.findIndex((other) =>
         isSameTable(other, layout)
       );
@@ -110,6 +113,18 @@ export function propose(state: State, id: string, manifest: Manifest, expiresAt:
   state.run(sql, JSON.stringify(manifest), expiresAt, id);
 }
 
+function addCounts(whole: Table, batch: Table, sign: 1 | -1): void {
+  for (const [i, { changes }] of batch.columns.entries()) {
+    if (!changes) continue;
+    const { count = 0, emptied = 0, rows = [] } = whole.columns[i]!.changes ?? {};
+    const sum = { count: count + sign * changes.count, emptied: emptied + sign * changes.emptied };
+    const examples = [...rows, ...changes.rows.map((number) => number + whole.updated)]
+      .slice(0, Math.min(sum.count, Math.max(rows.length, changes.rows.length)));
+    whole.columns[i]!.changes = sum.count > 0 ? { ...sum, rows: examples } : undefined;
+  }
+  for (const kind of [...ROW_KINDS, "skipped"] as const) whole[kind] = (whole[kind] ?? 0) + sign * (batch[kind] ?? 0);
+}
+
 /** Adds a batch to the manifest of the whole, or takes it out again. */
 function addUp(state: State, id: string, batch: Partial<Manifest>, sign: 1 | -1): Manifest {
   const stored = state.get<{ manifest: string | null }>("SELECT manifest FROM copies WHERE id = ?", id);
@@ -124,12 +139,9 @@ function addUp(state: State, id: string, batch: Partial<Manifest>, sign: 1 | -1)
     });
   }
   for (const table of batch.tables!.filter(({ parentOf }) => !parentOf)) {
-    const columns = table.columns.map((column) => ({ ...column, changes: undefined }));
     const known = whole.tables.find((other) => isSameTable(other, table));
-    if (!known) whole.tables.push({ ...table, columns });
-    else {for (const kind of [...ROW_KINDS, "skipped"] as const) {
-        known[kind] = (known[kind] ?? 0) + sign * (table[kind] ?? 0);
-      }}
+    if (known) addCounts(known, table, sign);
+    else whole.tables.push(table);
   }
   const sql = "UPDATE copies SET manifest = ?, status = iif(status = 'writing', 'proposed', status) WHERE id = ?";
   state.run(sql, JSON.stringify(whole), id);

@@ -28,6 +28,9 @@ export interface Mismatch {
 
 export type CellDifference = { kind: "cell"; layout: Layout; row: RowChange } & Mismatch;
 
+const areEqual = (a: Cell[] = [], b: Cell[] = []): boolean =>
+  a.length === b.length && a.every((cell, i) => cell === b[i]);
+
 /** Takes the old and new value of one run, and then of the other. */
 function movesAlike(cells: [Cell, Cell, Cell, Cell], orLess: boolean): boolean {
   if (!cells.every((cell) => DECIMAL.test(cell))) return false;
@@ -56,6 +59,8 @@ export class CellRules {
   /** Returns the first cell that differs as no rule allows. If there is none, the two are the same row from now on. */
   compare(layout: Layout, shown: RowChange, actual: RowChange): Mismatch | undefined {
     const { columns } = layout;
+    const isSettled = this.#keys.size === 0 && !columns.some(({ repeats }) => repeats);
+    if (isSettled && areEqual(shown.before, actual.before) && areEqual(shown.after, actual.after)) return undefined;
     const generated = [...columns.keys()].filter((i) => this.#isGenerated(columns[i]!, shown, i));
     const own = new Map(generated.map((i) => [shown.after![i]!, actual.after![i]!]));
     const reordered: number[] = [];

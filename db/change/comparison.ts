@@ -80,7 +80,8 @@ class Comparison {
           isLater ? { kind: "row_missing", layout, row: twin } : { kind: "row_added", layout, row },
         );
       }
-      const mismatch = await this.#compare(layout, twin, row);
+      const mismatch = this.rules.compare(layout, twin, row);
+      if (++this.#attempts % ROWS_BETWEEN_PAUSES === 0) await letOthersRun();
       if (mismatch) this.differences.push({ kind: "cell", layout, row: twin, ...mismatch });
       if (mismatch && !this.isBatch) return;
     }

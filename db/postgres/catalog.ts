@@ -74,6 +74,8 @@ export interface Table extends Relation {
   /** The primary key, or else a unique index on columns that cannot be null. */
   key: string[];
   keyIsPrimary: boolean;
+  /** Whether two rows may share a key for a while. */
+  keyIsDeferrable: boolean;
   /** Both those that it has and those that refer to it. */
   foreignKeys: ForeignKey[];
   triggers: Trigger[];
@@ -142,7 +144,8 @@ export const SHOWS_ALL_ROWS = `
 const TABLES = `
   SELECT c.oid::int8, ${list(COLUMNS)} AS columns, ${list(TRIGGERS)} AS triggers,
     ${columnNames("c.oid", "(i.indkey::int2[])[:i.indnkeyatts - 1]")} AS key,
-    coalesce(i.indisprimary, false) AS "keyIsPrimary", row_security_active(c.oid) AS "rowSecurity",
+    coalesce(i.indisprimary, false) AS "keyIsPrimary", coalesce(NOT i.indimmediate, false) AS "keyIsDeferrable",
+    row_security_active(c.oid) AS "rowSecurity",
     row_security_active(c.oid) AND NOT (SELECT ${SHOWS_ALL_ROWS} FROM pg_policy WHERE polrelid = c.oid AND EXISTS (
       SELECT FROM unnest(polroles) AS r WHERE CASE r WHEN 0 THEN true ELSE pg_has_role(r, 'USAGE') END)) AS "hidesRows",
     has_table_privilege(c.oid, 'DELETE') AS "mayDelete", has_table_privilege(c.oid, 'SELECT') AS "mayReadWhole"

@@ -31,8 +31,8 @@ export function toStored(text: Text, type: number): Stored {
 export function toCell(text: Text, type: number): Cell {
   if (text === null) return "null";
   if (type === BOOL) return text === "t" ? '"true"' : '"false"';
-  const isNumber = (type === NUMERIC || INTEGERS.includes(type) || FLOATS.includes(type)) && JSON_NUMBER.test(text);
-  return isNumber ? text : JSON.stringify(text);
+  if (INTEGERS.includes(type)) return text;
+  return (type === NUMERIC || FLOATS.includes(type)) && JSON_NUMBER.test(text) ? text : JSON.stringify(text);
 }
 
 export function textOf(cell: Cell): Text {

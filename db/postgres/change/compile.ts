@@ -9,6 +9,7 @@ import { type AgentSql, parsePredicate, parseStatement, quoteName, wordsOf } fro
 import { toParameter } from "../values.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
 import { classify } from "./kinds.ts";
+import { locationIn } from "./rows.ts";
 import type { Side } from "./work.ts";
 
 export interface Compiled {
@@ -30,7 +31,7 @@ export function assignsPlainly({ target, words }: Compiled): boolean {
 /** Asks the statement where it wrote, which saves a search. */
 function withLocations(compiled: Compiled, verb: string, alias: string, hasReturning: boolean): Compiled {
   if (!compiled.target?.traceable || compiled.target.hasRules || verb === "merge") return compiled;
-  const sql = `${compiled.sql}${hasReturning ? "," : " RETURNING"} ${alias}.tableoid, ${alias}.ctid`;
+  const sql = `${compiled.sql}${hasReturning ? "," : " RETURNING"} ${locationIn(alias)}`;
   return { ...compiled, sql, returns: verb === "delete" ? "old" : "new" };
 }
 

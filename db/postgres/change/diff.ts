@@ -2,7 +2,15 @@
 import { type Cell, keyOf, type RowChange } from "../../change/parts.ts";
 import type { Table } from "../catalog.ts";
 import type { KeptLayout } from "./layout.ts";
-import { type Lookup, readable, type Row, type RowReader } from "./rows.ts";
+import {
+  FIRST_CHUNK_ROWS,
+  type Location,
+  type Lookup,
+  nextChunkRows,
+  readable,
+  type Row,
+  type RowReader,
+} from "./rows.ts";
 import type { Versions } from "./search.ts";
 import type { Side } from "./work.ts";
 
@@ -23,6 +31,30 @@ export interface Pair extends RowChange {
 const hasSuccessors = (table: Table): boolean => !table.partitioned && table.mayReadWhole;
 const isAllReadable = (table: Table): boolean => readable(table).length === table.columns.length;
 
+/** Rows that have the same keys on both sides come in the same order, so nothing has to be looked up. */
+async function* sideBySide(
+  readers: Record<Side, RowReader>,
+  table: Table,
+  found: Record<Side, Set<Location>>,
+  key: Lookup,
+): AsyncGenerator<Pair[]> {
+  const [old, fresh] = [readers.old.cursor(table, found.old, key, 0), readers.new.cursor(table, found.new, key, 0)];
+  for (let wanted = FIRST_CHUNK_ROWS, left = found.old.size; left > 0;) {
+    const [before, after] = [[], []] as [Cell[][], Cell[][]];
+    const sizes = await Promise.all([
+      old(wanted, (_, cells) => before.push(cells)),
+      fresh(wanted, (_, cells) => after.push(cells)),
+    ]);
+    if (before.length !== after.length || before.length < Math.min(wanted, left)) {
+      throw new Error("a row version that was found could not be read");
+    }
+    left -= wanted;
+    wanted = nextChunkRows(wanted, sizes[0] + sizes[1]);
+    yield before.map((cells, i) => ({ before: cells, after: after[i], written: true }));
+  }
+  await Promise.all([readers.old.closeCursor(), readers.new.closeCursor()]);
+}
+
 /** For a table whose columns are as they were. `updates` is whether the server counted one. */
 export async function* pairVersions(
   readers: Record<Side, RowReader>,
@@ -30,13 +62,14 @@ export async function* pairVersions(
   { table, ...found }: Versions,
   updates: boolean,
 ): AsyncGenerator<Pair[]> {
-  const unpaired = new Set(found.new);
   const key = layout.key.map((i) => readable(table)[i]!);
   const lookup: Lookup = {
     columns: key.map(({ name }) => name),
     types: key.map(({ type }) => type),
     byText: !layout.keyed,
   };
+  if (found.keepsKeys) return yield* sideBySide(readers, table, found, lookup);
+  const unpaired = new Set(found.new);
   const take = (row: Row | undefined): boolean => row !== undefined && unpaired.delete(row.location);
   const withKeyOf = (pairs: Pair[]): Promise<Row[][]> =>
     readers.new.matching(table, lookup, pairs.map(({ before }) => layout.key.map((i) => before![i]!)));

@@ -11,6 +11,7 @@ import { toParameter, toStored } from "../values.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
 import { FOREIGN_WRITE } from "./counters.ts";
 import { readable } from "./rows.ts";
+import { locationIn } from "./rows.ts";
 import type { Notes, Work } from "./work.ts";
 
 const [BATCH_ROWS, BATCH_VALUES] = [500, 60_000];
@@ -38,7 +39,7 @@ async function insertRows(visible: VisibleSchema, table: Table, insertion: Inser
     const values = columns.length > 0
       ? `(${columns}) VALUES ${tuples}`
       : `SELECT FROM generate_series(1, ${batch.length})`;
-    const returning = returns ? `RETURNING ${[...key.map(quoteName), "tableoid", "ctid"]}` : "";
+    const returning = returns ? `RETURNING ${[...key.map(quoteName), locationIn(table.sql)]}` : "";
     return {
       sql: `INSERT INTO ${table.sql} ${values} ${returning}`,
       values: batch.flat(),

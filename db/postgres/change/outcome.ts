@@ -135,7 +135,7 @@ async function recordTables(observation: Observation, old: RowReader, recorder: 
     const differs = ({ before, after, written }: Pair): boolean => {
       if (!before || !after) return true;
       let isAltered = false;
-      for (const [i, cell] of before.entries()) if (cell !== after[i]) isAltered = !!diff.altered.add(i);
+      for (let i = 0; i < before.length; i++) if (before[i] !== after[i]) isAltered = !!diff.altered.add(i);
       return isAltered ||
         !!written && (!!countsRewrites || after.some((cell) => run.readsClock && seemsFromClock(cell, run)));
     };

@@ -8,7 +8,14 @@ import { quoteName } from "../sql_text.ts";
 import { textOf, toCell } from "../values.ts";
 import { type Budget, CELL_BYTES, passed, ROW_BYTES } from "./budget.ts";
 
-const [FIRST_CHUNK_ROWS, CHUNK_ROWS, CHUNK_BYTES] = [50, 2000, 1_000_000];
+export const FIRST_CHUNK_ROWS = 50;
+const [CHUNK_ROWS, CHUNK_BYTES] = [2000, 1_000_000];
+
+/** How many rows to read next, after so many came to so many bytes. */
+export const nextChunkRows = (rows: number, bytes: number): number =>
+  Math.ceil(Math.min(CHUNK_ROWS, rows * CHUNK_BYTES / bytes));
+
+type Take = (row: Text[], cells: Cell[], bytes: number) => void;
 
 /** A partition's oid and a ctid, which together name one version of one row. */
 export type Location = string;
@@ -34,7 +41,8 @@ export interface Lookup {
 }
 
 export const EVERY_ROW: Condition = { where: "true", values: [] };
-export const locationOf = (table: Text | undefined, ctid: Text | undefined): Location => `${table} ${ctid}`;
+/** SQL for the location of a row. */
+export const locationIn = (alias: string): string => `${alias}.tableoid || ' ' || ${alias}.ctid`;
 export const readable = (table: Table): Column[] => table.columns.filter((column) => column.readable);
 /** Why no copy of the table would be complete, if none would. */
 export function whyNotWhole(table: Table): string | undefined {
@@ -110,7 +118,7 @@ export class RowReader {
   async locations(table: Table, { where, values }: Condition, tail: string = ""): Promise<Location[]> {
     const found = `SELECT t.tableoid, t.ctid FROM ${rowsOf(table)} AS t WHERE ${where} ${tail}`;
     const [row] = await this.connection.rows(
-      `SELECT string_agg(tableoid || ' ' || ctid, ';') FROM (${found}) AS f`,
+      `SELECT string_agg(${locationIn("f")}, ';') FROM (${found}) AS f`,
       ...values,
     );
     return row![0]?.split(";") ?? [];
@@ -139,42 +147,65 @@ export class RowReader {
   /** With a `budget`, for rows that will be held. */
   async rows(table: Table, { where, values }: Condition, budget?: Budget): Promise<Row[]> {
     const rows: Row[] = [];
-    const sql = `SELECT ${["t.tableoid", "t.ctid", ...cellsOf(table)]} FROM ${rowsOf(table)} AS t WHERE ${where}`;
-    await this.connection.run([reading(sql, values, 2, ([oid, ctid], cells, bytes) => {
+    const sql = `SELECT ${[locationIn("t"), ...cellsOf(table)]} FROM ${rowsOf(table)} AS t WHERE ${where}`;
+    await this.connection.run([reading(sql, values, 1, ([location], cells, bytes) => {
       budget?.spend(bytes);
-      rows.push({ location: locationOf(oid, ctid), cells });
+      rows.push({ location: location!, cells });
     })]);
     return rows;
   }
 
-  /** Those rows a few at a time, in the order of these columns or else as they are stored. */
-  async *chunks(table: Table, locations: Set<Location>, order?: Lookup): AsyncGenerator<Row[]> {
-    if (locations.size === 0) return;
+  /**
+   * Returns a function that reads the next of those rows, in the order of these columns or else as they are stored,
+   * and resolves to their size. With a `lead` of 1, each row starts with its location.
+   */
+  cursor(
+    table: Table,
+    locations: Set<Location>,
+    order: Lookup | undefined,
+    lead: 0 | 1,
+  ): (count: number, take: Take) => Promise<number> {
     const { where, values } = at(locations);
     const sorted = order ? comparison(order)[0] : "t.tableoid, t.ctid";
-    const select = `SELECT ${["t.tableoid", "t.ctid", ...cellsOf(table)]} FROM ${rowsOf(table)} AS t WHERE ${where}`;
-    let steps: Step[] = [{ sql: `DECLARE chunks NO SCROLL CURSOR FOR ${select} ORDER BY ${sorted}`, values }];
-    for (let wanted = FIRST_CHUNK_ROWS, count = wanted; count === wanted; steps = []) {
+    const columns = [...lead ? [locationIn("t")] : [], ...cellsOf(table)];
+    const select = `SELECT ${columns} FROM ${rowsOf(table)} AS t WHERE ${where} ORDER BY ${sorted}`;
+    const first: Step[] = [{ sql: `DECLARE chunks NO SCROLL CURSOR FOR ${select}`, values }];
+    return async (count, take) => {
+      let size = 0;
+      const fetch = reading(`FETCH ${count} FROM chunks`, [], lead, (row, cells, bytes) => {
+        size += bytes;
+        take(row, cells, bytes);
+      });
+      await this.connection.run([...first.splice(0), fetch]);
+      return size;
+    };
+  }
+
+  closeCursor(): Promise<void> {
+    return this.connection.execute("CLOSE chunks");
+  }
+
+  /** Those rows a few at a time. */
+  async *chunks(table: Table, locations: Set<Location>, order?: Lookup): AsyncGenerator<Row[]> {
+    if (locations.size === 0) return;
+    const next = this.cursor(table, locations, order, 1);
+    for (let wanted = FIRST_CHUNK_ROWS; wanted > 0;) {
       const rows: Row[] = [];
-      let size = count = 0;
-      await this.connection.run([
-        ...steps,
-        reading(`FETCH ${wanted} FROM chunks`, [], 2, ([oid, ctid], cells, bytes) => {
-          [count, size] = [count + 1, size + bytes];
-          const location = locationOf(oid, ctid);
-          if (locations.has(location)) rows.push({ location, cells });
-        }),
-      ]);
-      if (count === wanted) count = wanted = Math.ceil(Math.min(CHUNK_ROWS, count * CHUNK_BYTES / size));
+      let count = 0;
+      const size = await next(wanted, ([location], cells) => {
+        count++;
+        if (locations.has(location!)) rows.push({ location: location!, cells });
+      });
+      wanted = count < wanted ? 0 : nextChunkRows(count, size);
       yield rows;
     }
-    await this.connection.execute("CLOSE chunks");
+    await this.closeCursor();
   }
 
   /** An old version points at the one that replaced it, even if the key changed or there is none. */
   async successors(table: Table, old: Row[]): Promise<(Row | undefined)[]> {
     const found: (Row | undefined)[] = [];
-    const sql = `SELECT ${["t.tableoid", "t.ctid", "s.n", ...cellsOf(table)]}
+    const sql = `SELECT ${[locationIn("t"), "s.n", ...cellsOf(table)]}
       FROM (SELECT n, currtid2($1, ctid) AS ctid FROM unnest($2::tid[]) WITH ORDINALITY AS u(ctid, n)) AS s,
         LATERAL (SELECT ${[
       "tableoid",
@@ -182,8 +213,8 @@ export class RowReader {
       ...cellsOf(table),
     ]} FROM ONLY ${table.sql} AS t WHERE t.ctid = s.ctid OFFSET 0) AS t`;
     await this.connection.run([
-      reading(sql, [table.sql, ctidsOf(old.map(({ location }) => location))], 3, ([oid, ctid, n], cells) => {
-        found[Number(n) - 1] = { location: locationOf(oid, ctid), cells };
+      reading(sql, [table.sql, ctidsOf(old.map(({ location }) => location))], 2, ([location, n], cells) => {
+        found[Number(n) - 1] = { location: location!, cells };
       }),
     ]);
     return found;
@@ -195,11 +226,11 @@ export class RowReader {
     const distinct = new Map(tuples.map((tuple) => [`${tuple}`, { tuple, rows: [] as Row[] }]));
     const groups = [...distinct.values()];
     const [own, given] = comparison(lookup);
-    const sql = `SELECT ${["t.tableoid", "t.ctid", "k.n", ...cellsOf(table)]}
+    const sql = `SELECT ${[locationIn("t"), "k.n", ...cellsOf(table)]}
       FROM jsonb_array_elements($1) WITH ORDINALITY AS k(v, n) JOIN ${rowsOf(table)} AS t ON (${own}) = (${given})`;
     await this.connection.run([
-      reading(sql, [asJson(groups.map(({ tuple }) => tuple))], 3, ([oid, ctid, n], cells) => {
-        groups[Number(n) - 1]!.rows.push({ location: locationOf(oid, ctid), cells });
+      reading(sql, [asJson(groups.map(({ tuple }) => tuple))], 2, ([location, n], cells) => {
+        groups[Number(n) - 1]!.rows.push({ location: location!, cells });
       }),
     ]);
     return tuples.map((tuple) => distinct.get(`${tuple}`)!.rows);
@@ -211,7 +242,7 @@ export function reading(
   sql: string,
   values: Text[],
   lead: number,
-  take: (row: Text[], cells: Cell[], bytes: number) => void,
+  take: Take,
 ): Step {
   return {
     sql,

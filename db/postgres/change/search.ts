@@ -23,6 +23,9 @@ export interface Versions extends Record<Side, Set<Location>> {
   table: Table;
   /** At most this many are to be found. A row that was written twice counts twice. */
   expected: Record<Side, number>;
+  onlyUpdates?: boolean;
+  /** Set if it is certain that every row was updated once and kept its key. */
+  keepsKeys?: boolean;
 }
 
 /** The values of some columns of the rows found in one table tell where to look in another, or in the same. */
@@ -35,7 +38,8 @@ interface Link {
 }
 
 export function versionsOf(table: Table, { deleted, updated, inserted }: Counts): Versions {
-  return { table, expected: { old: deleted + updated, new: inserted + updated }, old: new Set(), new: new Set() };
+  const expected = { old: deleted + updated, new: inserted + updated };
+  return { table, expected, onlyUpdates: deleted + inserted === 0, old: new Set(), new: new Set() };
 }
 
 export function isComplete(found: Versions, ...sides: Side[]): boolean {
@@ -102,10 +106,13 @@ export class Search {
   async #findReplaced(found: Versions): Promise<void> {
     const { table } = found;
     if (table.key.length === 0 || !table.mayReadWhole) return;
-    const left = [...found.new];
+    const [left, known] = [[...found.new], found.old.size];
     while (left.length > 0 && !isComplete(found, "old")) {
       await this.#probe(found, "old", await this.readers.new.withKeysOf(table, left.splice(0, KEYS_AT_ONCE)));
     }
+    // The keys are the same on both sides. The first row to take another's would have been refused.
+    found.keepsKeys = known === 0 && isComplete(found) && found.old.size === found.new.size && found.onlyUpdates &&
+      !table.partitioned && !table.keyIsDeferrable;
   }
 
   async #scan(found: Versions): Promise<void> {

@@ -9,7 +9,7 @@ import type { VisibleSchema } from "../visible_schema.ts";
 import { MAX_ROWS } from "./budget.ts";
 import type { Counts } from "./counters.ts";
 import type { Redefinition } from "./definitions.ts";
-import { type Location, locationOf } from "./rows.ts";
+import type { Location } from "./rows.ts";
 
 export type Side = "old" | "new";
 
@@ -33,9 +33,9 @@ export class Notes {
   /** Set if no row was written twice by the statements that returned `locations`. */
   writesOnce = false;
 
-  /** Takes a row of a RETURNING list that ends with tableoid and ctid. */
+  /** Takes a row of a RETURNING list that ends with its location. */
   returned(side: Side, row: Text[]): void {
-    if (this.locations[side].length < MAX_ROWS) this.locations[side].push(locationOf(row.at(-2), row.at(-1)));
+    if (this.locations[side].length < MAX_ROWS) this.locations[side].push(row.at(-1)!);
   }
 }
 

@@ -7,7 +7,7 @@ import type { Cell } from "../../change/parts.ts";
 import type { Connection } from "../connection.ts";
 import { quoteName } from "../sql_text.ts";
 import type { KeptTable } from "./kept_table.ts";
-import { asJson, type Row, rowsOf } from "../change/rows.ts";
+import { asJson, locationIn, type Row, rowsOf } from "../change/rows.ts";
 import type { Notes } from "../change/work.ts";
 
 export interface Writes {
@@ -66,7 +66,7 @@ export async function write(connection: Connection, all: Writes[], notes: Notes)
   );
   if (writes.length === 0) return;
   const parts = writes.map(({ sql }, i) =>
-    `w${i} AS (${sql(`jsonb_array_elements($${i + 1}) AS k(v)`)} RETURNING t.tableoid, t.ctid)`
+    `w${i} AS (${sql(`jsonb_array_elements($${i + 1}) AS k(v)`)} RETURNING ${locationIn("t")})`
   );
   const done = writes.map(() => 0);
   for (const { deletes, updates } of all) {
