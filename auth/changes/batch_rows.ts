@@ -16,13 +16,31 @@ import {
   sizeOf,
   writePart,
 } from "../../db/database.ts";
+import { refuse } from "../refusal.ts";
 import type { Batch } from "../store/copies.ts";
+import { Refused } from "./commit.ts";
 
 type Table = Manifest["tables"][number];
 
 export interface BatchRows {
   manifest: Manifest;
   parts: string[];
+}
+
+/** A batch is held in memory whole. Past the first length it is split, and past the second it cannot run. */
+export const [SPLIT_LENGTH, MAX_LENGTH] = [8_000_000, 100_000_000];
+export const TOO_LARGE = refuse(
+  "not_permitted",
+  "One batch comes to over 100 MB with the rows that its cascades and triggers reach. Change those rows first.",
+);
+
+/** Returns a `keep` that adds to `parts`, and rolls the batch back once they are too long. */
+export function collectInto(parts: string[], maxLength: number): (part: string) => void {
+  let length = 0;
+  return (part) => {
+    if ((length += part.length) > maxLength) throw new Refused(TOO_LARGE);
+    parts.push(part);
+  };
 }
 
 export function load(batch: Batch): BatchRows {

@@ -13,7 +13,7 @@ import {
 import { refuse, type Reply } from "../refusal.ts";
 import type { Batch } from "../store/copies.ts";
 import { type CopyWriter, removeBatch } from "../store/copy_writer.ts";
-import { countOwn, load, ownTable, parsed, rowsIn } from "./batch_rows.ts";
+import { collectInto, countOwn, load, MAX_LENGTH, ownTable, parsed, rowsIn } from "./batch_rows.ts";
 import { countColumns } from "./columns.ts";
 import { asReply, checkStillWanted, type Commit, explainDifference, findNews, Refused } from "./commit.ts";
 import { patiently, seedOfBatch, withoutCounts } from "./steps.ts";
@@ -121,7 +121,7 @@ export class BatchRun {
     };
     const apply = (): Promise<Reply<null>> => {
       [parts, tried] = [[], undefined];
-      return database.apply(change, job, { keep: (part) => void parts.push(part), intend }).catch(asReply);
+      return database.apply(change, job, { keep: collectInto(parts, MAX_LENGTH), intend }).catch(asReply);
     };
     const answer = await patiently(job, async () => {
       const answer = await apply();

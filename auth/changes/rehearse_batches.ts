@@ -9,16 +9,21 @@ import type { CopyWriter } from "../store/copy_writer.ts";
 import type { Proposal } from "../store/request.ts";
 import {
   type BatchRows,
+  collectInto,
   countOwn,
   Deletions,
   load,
+  MAX_LENGTH,
   mayRestOnOthers,
   mirrorOf,
   ownTable,
   parsed,
   rowsIn,
+  SPLIT_LENGTH,
+  TOO_LARGE,
 } from "./batch_rows.ts";
 import { countColumns } from "./columns.ts";
+import { asReply } from "./commit.ts";
 import { batchesOf, effectOfBatches, patiently, pauseAfterBatch, withoutCounts } from "./steps.ts";
 
 /** Every batch is put aside for the human to review, so there have to be bounds. */
@@ -32,12 +37,15 @@ function changesKeys(batch: Recorded): boolean {
     rowsIn(batch, table).some(({ before, after }) => after && table.key.some((i) => before![i] !== after[i]));
 }
 
+const canSplit = (change: Change): boolean => "keys" in change && (change.keys?.length ?? 0) > 1;
+
 async function rehearseOne(actor: Actor, job: JobContext, change: Change, undoes?: Copy): Promise<Reply<Found>> {
   let parts: string[] = [];
-  const answer = await patiently(job, () => {
-    parts = [];
-    return actor.setup.database.rehearse(change, job, (part) => void parts.push(part));
-  });
+  const maxLength = canSplit(change) ? SPLIT_LENGTH : MAX_LENGTH;
+  const answer = await patiently(
+    job,
+    () => actor.setup.database.rehearse(change, job, collectInto(parts = [], maxLength)).catch(asReply),
+  );
   if (answer.ok) return { ok: true, value: { ...answer.value, parts } };
   if (answer.code !== "undo_conflict" || !("reverse" in change) || actor.progress!.done === 0) return answer;
   // The rehearsals of the batches before it have been rolled back, and with them the rows that it may need.
@@ -68,8 +76,12 @@ export async function rehearseBatches(
   let whole: Changed | undefined, batches = 0;
   for await (const step of batchesOf(setup, job, proposal, seed)) {
     if (!step.ok) return step;
-    const [started, { number, change }] = [performance.now(), step.value];
+    const [started, { number, change, split }] = [performance.now(), step.value];
     const answer = await rehearseOne(actor, job, change, undoes);
+    if (answer === TOO_LARGE && canSplit(change)) {
+      split!();
+      continue;
+    }
     if (!answer.ok) return answer;
     const keys = "keys" in change ? change.keys : undefined;
     const batch = keys ? deletions.withoutRepeats(answer.value) : answer.value;

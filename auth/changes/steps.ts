@@ -34,13 +34,20 @@ export function changeOf({ store }: ActorSetup, proposal: Proposal, undoes: Copy
     : { reverse: store.copies.contentOf(undoes!), seed };
 }
 
-/** Each batch to rehearse, with its number. An undo goes through the batches of its change backwards. */
+interface Step {
+  number: number;
+  change: Change;
+  /** Asks for these rows again, half as many at a time. */
+  split?(): void;
+}
+
+/** Each batch to rehearse. An undo goes through the batches of its change backwards. */
 export async function* batchesOf(
   { store, database }: ActorSetup,
   job: JobContext,
   proposal: Proposal,
   seed: string,
-): AsyncGenerator<Reply<{ number: number; change: Change }>> {
+): AsyncGenerator<Reply<Step>> {
   if ("undoId" in proposal) {
     for (const reverse of store.copies.batchesOf(proposal.undoId).toReversed()) {
       const change = { reverse, batch: "rehearsal" as const, seed: seedOfBatch(seed, reverse.number) };
@@ -49,22 +56,25 @@ export async function* batchesOf(
     }
     return;
   }
-  const { statements, batchRows: limit = 1 } = proposal;
+  const { statements, batchRows = 1 } = proposal;
   if (statements.length !== 1) {
     return yield refuse(
       "invalid_arguments",
       "batch_rows takes one UPDATE or DELETE. Send that alone, or leave batch_rows out.",
     );
   }
-  for (let number = 1, after: Cell[] | undefined;; number++) {
+  for (let number = 1, limit = batchRows, after: Cell[] | undefined;; number++) {
     const found = await patiently(job, () => database.keys({ statement: statements[0]!, after, limit }, job));
     if (!found.ok) return yield found;
-    const keys = found.value;
-    if (keys.length > 0) {
-      yield { ok: true, value: { number, change: { statements, keys, seed: seedOfBatch(seed, number) } } };
-    }
+    const [keys, asked] = [found.value, limit];
+    if (keys.length === 0) return;
+    const split = (): void => void (limit = Math.ceil(keys.length / 2));
+    yield { ok: true, value: { number, change: { statements, keys, seed: seedOfBatch(seed, number) }, split } };
+    if (limit < asked) continue;
     if (keys.length < limit) return;
     after = keys.at(-1);
+    // One stretch of wide rows must not leave all later batches tiny.
+    limit = Math.min(batchRows, Math.ceil(limit * 1.1));
   }
 }
 

@@ -90,6 +90,10 @@ export class Recorder {
     if (kind !== "deleted") this.#samples.getOrInsert(`${table} ${kind}`, part);
   }
 
+  get bytes(): number {
+    return this.#bytes;
+  }
+
   get samples(): string[] {
     return [...this.#samples.values()];
   }

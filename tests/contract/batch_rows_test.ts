@@ -1,5 +1,6 @@
 // A large change in many short transactions, under one signature and with one undo.
 import assert from "node:assert/strict";
+import { Store } from "../../auth/store/store.ts";
 import { countOf, inBatches, items, onBoth, series } from "../support/batches.ts";
 import { roundTrip } from "../support/changes.ts";
 import { contract } from "../support/world.ts";
@@ -260,3 +261,14 @@ onBoth(
     });
   },
 );
+
+onBoth("a batch of wide rows is split, so that it fits in memory", {
+  base: `${items(60)} UPDATE item SET note = '${"x".repeat(100_000)}';`,
+}, async (world) => {
+  const result = await roundTrip(world, await world.agent(), inBatches("UPDATE item SET n = 0", 1000));
+  assert.deepEqual(counts(result), { item: [0, 60, 0] });
+  using store = new Store(world.stateDir);
+  const { batches, tables: [{ columns }] } = store.copies.recorded(result.undo_id).manifest;
+  assert.equal(batches, 2);
+  assert.deepEqual(columns.find(({ after }) => after === "n").changes, { count: 60, emptied: 0, rows: [0, 1, 2] });
+});

@@ -8,6 +8,7 @@ import type { Changed } from "../../database.ts";
 import { forbidden } from "../../rejection.ts";
 import { causeOf, isCollision, isRefusal } from "../errors.ts";
 import { isPlain, judgeBlindSpots, tryUndo } from "../undo/trial.ts";
+import { bytesInMemory, MAX_BYTES } from "./budget.ts";
 import { schemaChangeOf } from "./definitions.ts";
 import type { Extras } from "./layout.ts";
 import { type Observation, observe } from "./observe.ts";
@@ -15,7 +16,8 @@ import { type Found, recordRows } from "./outcome.ts";
 import { Notes, type Work } from "./work.ts";
 
 /** Up to this size, the undo of a reviewed change is always tried. */
-const FEW_ROWS = 500;
+const [FEW_ROWS, FEW_BYTES] = [500, 8_000_000];
+const TOO_LARGE_TO_UNDO = "Its undo would hold over 250 MB of rows at once. With batch_rows it can be undone.";
 /** One word that could be a uuid, a hash or random bytes. */
 const MAY_BE_RANDOM = /(?=[\w+/=$.-]*[a-zA-Z])(?=[\w+/=$.-]*\d)[\w+/=$.-]{6,}|[\w+/=$.-]{12,}/;
 
@@ -83,11 +85,15 @@ export async function record(
     );
   const engine: Extras = { postgres: redefinitions, inParts: inParts || undefined };
   const verdict = judgeBlindSpots(observation, found);
+  if (!inParts && bytesInMemory(recorder.tables, recorder.bytes) > MAX_BYTES) {
+    verdict.irreversible ??= TOO_LARGE_TO_UNDO;
+  }
   // Only trying the undo counts the rows that point at a key which went from one row to another.
   const mayReuseKeys = diffs.some(({ layout, is }) =>
     layout.deleted > 0 && layout.deleted < sizeOf(layout) && is?.foreignKeys.some(({ parent }) => parent === is.oid)
   );
-  const isSmall = recorder.tables.reduce((sum, table) => sum + sizeOf(table), 0) <= FEW_ROWS;
+  const isSmall = recorder.tables.reduce((sum, table) => sum + sizeOf(table), 0) <= FEW_ROWS &&
+    recorder.bytes <= FEW_BYTES;
   const needsTrial = mayReuseKeys || { rehearsal: isSmall || !plain, insert: !plain, commit: false }[purpose.kind];
   if (needsTrial && !verdict.irreversible && diffs.length + redefinitions.length > 0) {
     const manifest = { version: KEPT_VERSION, run, tables: recorder.tables, schema: [], engine };

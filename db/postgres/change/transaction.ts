@@ -45,7 +45,7 @@ async function begin(
   const before = await VisibleSchema.load(connection, access);
   const definitions = work.changesSchema ? await readDefinitions(connection, before.catalog) : [];
   const copies = await copying.read(new RowReader(connection), before.catalog, budget);
-  await work.prepare?.(before);
+  await work.prepare?.(before, budget);
   return {
     ...{ before, definitions, copying, copies, budget, database },
     run: { start: Number(now), ids },

@@ -6,7 +6,7 @@ import type { Table } from "../catalog.ts";
 import type { Text } from "../connection.ts";
 import type { Postponed } from "../unrehearsed/postponer.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
-import { MAX_ROWS } from "./budget.ts";
+import { type Budget, MAX_ROWS } from "./budget.ts";
 import type { Counts } from "./counters.ts";
 import type { Redefinition } from "./definitions.ts";
 import type { Location } from "./rows.ts";
@@ -57,7 +57,7 @@ export interface Outcome {
 export interface Work {
   changesSchema: boolean;
   /** Checks that come first. Whatever they write and take back is not counted. */
-  prepare?(visible: VisibleSchema): Promise<void>;
+  prepare?(visible: VisibleSchema, budget: Budget): Promise<void>;
   /** May be called again, after a rollback. */
   perform(visible: VisibleSchema, notes: Notes): Promise<void>;
   /** Throws if what the work did must not stand. */

@@ -109,7 +109,7 @@ export async function tryUndo(
   const verdict: Verdict = { warnings: [] };
   await connection.execute("SAVEPOINT trial");
   try {
-    await work.prepare!(after);
+    await work.prepare!(after, observation.budget);
     const remainder = work.changesSchema && await readRemainder(connection);
     const counters = await readCounters(connection);
     await work.perform(after, notes);

@@ -2,6 +2,7 @@
 import { conflict } from "../../change/conflicts.ts";
 import { UndoPolicy } from "../../change/undo_policy.ts";
 import type { Reversal } from "../../database.ts";
+import { bytesInMemory } from "../change/budget.ts";
 import { type KeptManifest, loadCopy, type LoadedCopy, readKept } from "../change/layout.ts";
 import type { Notes, Work } from "../change/work.ts";
 import { isRefusal, messageOf } from "../errors.ts";
@@ -54,7 +55,7 @@ export function undoWork(
   const work: ReturnType<typeof undoWork> = {
     changesSchema: redefinitions.length > 0,
     overruled: [],
-    async prepare(visible) {
+    async prepare(visible, budget) {
       const { access, catalog, hidden } = visible;
       policy = new UndoPolicy(manifest, batch);
       const isHidden = (name: string): boolean => {
@@ -66,6 +67,8 @@ export function undoWork(
       if (!trial) policy.checkAccess(access, isHidden);
       await checkSchema(visible, manifest);
       if (inParts) return;
+      const length = Iterator.from(reverse.parts()).reduce((sum, part) => sum + part.length, 0);
+      budget.reserve(bytesInMemory(manifest.tables, length));
       const [copy] = loadCopy(manifest, reverse);
       checked = {
         copy: copy!,

@@ -47,7 +47,7 @@ test("a query that fails on a late row is an error, not a short result", async (
 });
 
 test("a column with the application's own collation can be read and its rows deleted", {
-  sql: `CREATE TABLE c(n TEXT COLLATE NOCASE); INSERT INTO c VALUES ('a'), ('b')`,
+  sql: `CREATE TABLE c(n TEXT COLLATE NOCASE, k); INSERT INTO c VALUES ('a', 1), ('b', 'a' || char(0) || 'b')`,
 }, async (world) => {
   using app = world.open();
   app.enableDefensive(false);
@@ -55,7 +55,7 @@ test("a column with the application's own collation can be read and its rows del
   const agent = await world.agent();
   await agent.refused("sql_error", "run_query", { sql: "SELECT n, json(iif(rowid = 2, n, 1)) FROM c" }, /JSON/);
   await world.confirmed(agent, "delete_rows", { table: "c", where: "rowid = 1" });
-  assert.deepEqual(await agent.rows("SELECT n FROM c"), [["b"]]);
+  assert.deepEqual(await agent.rows("SELECT n, k FROM c"), [["b", "a\0b"]]);
 });
 
 test("params fill every style of placeholder, and must match in number", async (world) => {
