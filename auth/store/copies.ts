@@ -1,6 +1,5 @@
 import {
   type KeptCopy,
-  type Manifest,
   type PartKind,
   readManifest,
   readRows,
