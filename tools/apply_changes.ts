@@ -10,7 +10,8 @@ export const applyChanges = defineTool({
   title: "Apply changes",
   description: "Run SQL statements as one transaction, under one confirmation and with one undo. Use it for " +
     "expressions (price * 1.1), upserts, work on several tables, and migrations: INSERT, UPDATE, DELETE, and with " +
-    "db:schema CREATE, ALTER, DROP. Send the whole task in one call. Also needs db:read, db:write.",
+    "db:schema CREATE, ALTER, DROP. With db:admin, any other SQL runs unrehearsed. " +
+    "Send the whole task in one call. Also needs db:read, db:write.",
   scope: "db:delete",
   input: {
     statements: z.preprocess(

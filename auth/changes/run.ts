@@ -55,13 +55,14 @@ export async function runRequest(
       if (copies.byId(draft.copy)?.status === "proposed" && !entry.intent) copies.discard(draft.copy!);
     });
   const reply = await commit(context, draft, watch).catch((error) => {
-    if (!entry.intent) {
-      conclude("failed", whyNothingRan(refuse(error instanceof Revoked ? "not_authorized" : "internal_error", "")));
-    } // Batches have committed, or may have. The commit stays open, to be settled like one that a crash left.
-    else {return refuse(
+    // Batches have committed, or may have. The commit stays open, to be settled like one that a crash left.
+    if (entry.intent) {
+      return refuse(
         "outcome_unknown",
         "The server failed part of the way through. list_changes will show what was changed.",
-      );}
+      );
+    }
+    conclude("failed", whyNothingRan(refuse(error instanceof Revoked ? "not_authorized" : "internal_error", "")));
     throw error;
   });
   if (!reply.ok) {

@@ -57,7 +57,7 @@ export class Guard {
 
   /** Whether `check` would go by something that may have changed since the last `load`. That is rare for a read. */
   needsLoading(sql: string, access: Access): boolean {
-    return !this.#builtIn || [...namesIn(sql)].some((name) => isDetour(name) || this.#objection(name, access));
+    return !this.#builtIn || [...namesIn(sql)].some((name) => isDetour(name) || this.#whyRefused(name, access));
   }
 
   /** A transaction of its own, in one round trip. */
@@ -89,8 +89,8 @@ export class Guard {
     }
     const names = namesIn(code);
     for (const name of names) {
-      const objection = this.#objection(name, access);
-      if (objection) forbidden(code === sql ? `${objection} If it is only text, pass it in params.` : objection);
+      const reason = this.#whyRefused(name, access);
+      if (reason) forbidden(code === sql ? `${reason} If it is only text, pass it in params.` : reason);
     }
     // An update of this view calls set_config.
     if (names.has("pg_settings") && (names.has("update") || names.has("create"))) {
@@ -99,7 +99,7 @@ export class Guard {
     checkTrustedNames(tokens.map(({ word, text }) => /^[().]$/.test(word) ? text : word), access);
   }
 
-  #objection(name: string, access: Access): string | undefined {
+  #whyRefused(name: string, access: Access): string | undefined {
     if (STATISTICS.test(name)) {
       if (access.statistics) return undefined;
       return `${name} shows other callers' SQL. The owner can allow it with \`statistics: true\`.`;

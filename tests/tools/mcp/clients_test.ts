@@ -14,6 +14,7 @@ test("tools/list is small, annotated, and uses only keywords that every client a
   const { tools } = await client.listTools();
   const read = tools.map(({ name, description, inputSchema }) => ({ name, description, inputSchema }));
   assert.ok(JSON.stringify(read).length < 7000);
+  assert.ok(JSON.stringify(tools).length < 11_000);
   const check = ({ type, properties = {}, items, ...rest }) => {
     assert.ok(type === undefined || typeof type === "string");
     assert.equal(type === "array", items !== undefined);
