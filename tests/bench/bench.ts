@@ -5,7 +5,6 @@ import { backfill, oneTransaction } from "./large.ts";
 import { pagesAtScale } from "./pages.ts";
 import { migrations } from "./migrations.ts";
 import { comparePeers, compareWal } from "./peers.ts";
-import { comparePeers } from "./peers.ts";
 import { besidePgbench } from "./pgbench.ts";
 import { comparePostgres } from "./postgres.ts";
 import { auditAtScale, deadline, listAtScale, longRun } from "./scale.ts";
