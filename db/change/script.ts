@@ -11,7 +11,10 @@ export interface Syntax {
   hasBody(tokens: Token[]): boolean;
 }
 
-const BEGINS = /^(begin( deferred| immediate| exclusive)?( transaction| work)?|start transaction)$/;
+const BEGINS =
+  /^(begin( deferred| immediate| exclusive)?( transaction| work)?|start transaction)( isolation level \w+( read| committed)?)?$/;
+/** With no ROLLBACK, which is refused, these do nothing. */
+const SAVEPOINTS = /^(savepoint|release( savepoint)?) \S+$/;
 const COMMITS = /^(commit|end)( transaction| work)?$/;
 /** Drizzle's separator, which needs no semicolon. */
 const BREAKPOINT = "--> statement-breakpoint";
@@ -51,10 +54,10 @@ function* piecesOf(script: string, syntax: Syntax): Generator<Token[]> {
 
 /** The file is one transaction whatever it says. A BEGIN that it never commits stays, for the engine to refuse. */
 function withoutTransactions(pieces: Token[][]): Token[][] {
-  const texts = pieces.map((tokens) => tokens.length > 3 ? "" : tokens.map(({ text }) => text).join(" ").toLowerCase());
+  const texts = pieces.map((tokens) => tokens.length > 6 ? "" : tokens.map(({ text }) => text).join(" ").toLowerCase());
   const [begins, commits] = [BEGINS, COMMITS].map((verb) => texts.filter((text) => verb.test(text)).length);
   const unclosed = begins! > commits! ? texts.findLastIndex((text) => BEGINS.test(text)) : -1;
-  return pieces.filter((_, i) => i === unclosed || !(BEGINS.test(texts[i]!) || COMMITS.test(texts[i]!)));
+  return pieces.filter((_, i) => i === unclosed || ![BEGINS, COMMITS, SAVEPOINTS].some((form) => form.test(texts[i]!)));
 }
 
 /** Each statement has the line on which it starts. */

@@ -148,8 +148,10 @@ const SOURCES: Source[] = [
   },
   {
     rank: 8,
-    from: "r JOIN (SELECT oid AS own, stxrelid FROM pg_statistic_ext) AS e ON stxrelid = oid",
+    from: "r JOIN (SELECT oid AS own, stxrelid, stxnamespace, stxname FROM pg_statistic_ext) AS e ON stxrelid = oid",
     make: "pg_get_statisticsobjdef(own)",
+    unmake: "format('DROP STATISTICS %s.%I', stxnamespace::regnamespace, stxname)",
+    object: "own",
   },
   {
     rank: 9,

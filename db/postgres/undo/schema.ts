@@ -220,7 +220,8 @@ export class SchemaUndo {
       if (text.includes(names.SPARE)) conflict({ kind: "object_added", type: item.type, name: item.name });
       this.#wanted.push(JSON.parse(text));
     }
-    this.#positions = inOrder(all).filter(({ resume }) => resume);
+    // The sequence of a table or column that goes may bear the name of one that comes back.
+    this.#positions = inOrder(all).filter(({ resume }) => resume && !resume.includes(names.SPARE));
     const removed = new Set(unwanted.map(({ make }) => make));
     await this.#unmake(inOrder(all).filter((clause) => removed.has(clause.make) || isInTheWay(clause)));
     const catalog = await Catalog.load(this.#connection);

@@ -28,6 +28,7 @@ export interface Compiled {
   writeSet: WriteSet;
   /** Set if it changes the schema, with the table or view that it alters or drops. */
   schema?: { altered?: Table; dropped?: Table };
+  reindexes?: boolean;
   warnings?: string[];
 }
 
@@ -68,7 +69,7 @@ function rowsJudge(visible: VisibleSchema, sql: AgentSql): Judge {
   };
 }
 
-function compileRows(visible: VisibleSchema, sql: AgentSql, created: string[]): Compiled {
+function compileRows(visible: VisibleSchema, sql: AgentSql, created: string[], isScript: boolean): Compiled {
   const { hidden, schema } = visible;
   const words = plainWords(sql.text);
   const writeSet = writeSetOf(visible, sql.strict, rowsJudge(visible, sql));
@@ -81,14 +82,16 @@ function compileRows(visible: VisibleSchema, sql: AgentSql, created: string[]): 
   if (target && writes!.inserts && words.includes("into") && !listed && hidden.hasAnyOf(target.name)) {
     forbidden(OUT_OF_REACH);
   }
-  if (target?.kind === "virtual" && !created.includes(target.name)) {
+  const isUpkeep = isScript && !hidden.any && target?.kind === "virtual" && listed?.join() === fold(target.name) &&
+    /^\( \S+ \) values \( '(rebuild|optimize|integrity-check)' \)$/.test(after.join(" "));
+  if (target?.kind === "virtual" && !created.includes(target.name) && !isUpkeep) {
     const controls = schema.columns(target).filter((column) => column.hidden === 1 && fold(column.name) !== "docid");
     if (storageOf(target) !== "rows") forbidden(HOLDS_NO_ROWS);
     if (controls.some(({ name }) => listed?.includes(fold(name)))) {
       forbidden("A change holds no commands to a search table.");
     }
   }
-  return { sql: sql.strict, values: sql.values, words, writeSet };
+  return { sql: sql.strict, values: sql.values, words, writeSet, reindexes: isUpkeep && storageOf(target) === "index" };
 }
 
 function compileSchema(visible: VisibleSchema, sql: AgentSql): Compiled {
@@ -152,9 +155,14 @@ function compileDescribed(visible: VisibleSchema, statement: Exclude<Statement, 
 }
 
 function compileSql(visible: VisibleSchema, sql: AgentSql, statement: Statement, created: string[]): Compiled {
-  if (/^(insert|replace|update|delete|with)$/.test(sql.words[0]!)) return compileRows(visible, sql, created);
-  if (/^(create|alter|drop)$/.test(sql.words[0]!)) return compileSchema(visible, sql);
-  if (sql.words[0] !== "select" || !isFromScript(statement)) throw notInAChange(sql.words[0]!, statement);
+  const [verb, isScript] = [sql.words[0]!, isFromScript(statement)];
+  const isQuery = isScript && /^(select|with)$/.test(verb) &&
+    !sql.words.some((word) => /^(into|update|delete)$/.test(word));
+  if (/^(insert|replace|update|delete|with)$/.test(verb) && !isQuery) {
+    return compileRows(visible, sql, created, isScript);
+  }
+  if (/^(create|alter|drop)$/.test(verb)) return compileSchema(visible, sql);
+  if (!isQuery) throw notInAChange(verb, statement);
   const writeSet = writeSetOf(visible, sql.strict, readJudge(visible, sql));
   return { sql: sql.strict, values: [], words: plainWords(sql.text), writeSet };
 }

@@ -1,6 +1,6 @@
 /** The work of one change, statement by statement. */
 import { constants } from "node:sqlite";
-import { BEYOND_REACH } from "../../change/statements.ts";
+import { BEYOND_REACH, requireScope } from "../../change/statements.ts";
 import { Rejection } from "../../rejection.ts";
 import type { Judge } from "../connection.ts";
 import { judgePragma } from "../read_guard.ts";
@@ -37,6 +37,8 @@ export class Execution {
   visible: VisibleSchema;
   defers = false;
   ignores = false;
+  /** Whether it rebuilt a search index, which is work though no row changes. */
+  reindexes = false;
   /** Whether a rename leaves what refers to the table as it is. */
   renamesAlone = false;
 
@@ -46,7 +48,12 @@ export class Execution {
     this.log = new ChangeLog(start.connection, start.schema);
   }
 
-  obey({ name, isOn = false, warning }: Directive): void {
+  obey({ name, isOn = false, warning, value }: Directive): void {
+    if (value !== undefined) {
+      requireScope(this.start.access, "db:schema");
+      this.baseline.beforeSchemaChange();
+      this.start.connection.exec(`PRAGMA main.${name} = ${value}`);
+    }
     if (warning) this.warnings.push(warning);
     if (name === "legacy_alter_table") this.renamesAlone = isOn;
     if (name !== "defer_foreign_keys" || !isOn) return;
@@ -55,7 +62,10 @@ export class Execution {
   }
 
   /** `work` runs the statement, once or for many rows. */
-  execute({ sql, values, words, writeSet, schema, warnings = [] }: Compiled, work: () => void): void {
+  execute(
+    { sql, values, words, writeSet, schema, reindexes = false, warnings = [] }: Compiled,
+    work: () => void,
+  ): void {
     const { log, start } = this;
     const restructured = schema?.dropped ?? schema?.altered;
     if (schema) this.baseline.beforeSchemaChange(schema.dropped);
@@ -68,6 +78,7 @@ export class Execution {
     this.chance.note([sql, ...reached, ...values.filter((value) => value === "now")]);
     for (const name of writeSet.concealed) this.concealed.add(name);
     this.warnings.push(...warnings);
+    this.reindexes ||= reindexes;
     this.ignores ||= writeSet.ignores || words.includes("nothing");
     try {
       start.connection.judged(whileRunning, work);

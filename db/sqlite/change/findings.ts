@@ -10,6 +10,7 @@ import { fold, wordsOf } from "../sql_text.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
 import { brokenBy, working } from "./dependents.ts";
 import { recordDiff, type TableDiff } from "./diff.ts";
+import { headerChanges, readHeaderFields } from "./header.ts";
 import { changedValues, countOnReusedKeys, readSequences } from "./integrity.ts";
 import { isMaintained, settingsOf } from "./search_index.ts";
 import { cellsIn, inMain } from "./shape.ts";
@@ -36,6 +37,7 @@ export class Baseline {
   readonly settings: Extras["settings"] = {};
   readonly warnings: string[] = [];
   worked?: Set<string>;
+  header?: Definition[];
 
   constructor(readonly visible: VisibleSchema) {
     this.sequences = readSequences(visible.connection);
@@ -46,6 +48,7 @@ export class Baseline {
     const { connection, schema } = this.visible;
     // A schema reads its foreign keys when first asked, which has to be before they change.
     this.worked ??= schema.foreignKeys && working(connection, schema);
+    this.header ??= readHeaderFields(connection);
     if (dropped?.kind !== "virtual" || schema.find(dropped.name)?.sql !== dropped.sql) return;
     if (moduleOf(dropped) === "fts5") this.settings[dropped.name] = settingsOf(connection, dropped);
     else if (wordsOf(dropped.sql).includes("languageid") || schema.find(`${dropped.name}_stat`)) {
@@ -141,6 +144,7 @@ export function record(
   const { now, diffs, uncounted, concealed } = outcome;
   const schema = schemaChanges(before, now.schema, diffs.map(({ layout }) => layout));
   const redefined = new Set(schema.map(nameOf));
+  if (baseline.header) schema.push(...headerChanges(connection, baseline.header));
   const changed: [TableDiff, number][] = [];
   for (const diff of diffs) {
     const { layout } = diff;
@@ -159,7 +163,8 @@ export function record(
     hidden.hasTable(name) ||
     hidden.appearsIn(before.definitions.find((item) => item.name === name && item.type === "trigger")?.sql ?? "");
   const showsHidden = ({ type, before = "", after = "", beforeSql = "" }: SchemaChange): boolean =>
-    hidden.hasTable(before) || now.hidden.hasTable(after) || (type !== "table" && hidden.appearsIn(beforeSql));
+    type !== "setting" &&
+    (hidden.hasTable(before) || now.hidden.hasTable(after) || (type !== "table" && hidden.appearsIn(beforeSql)));
   if (hidden.any && (broken.some(isHidden) || schema.some(showsHidden))) forbidden(BEYOND_REACH);
   const tables = recorder.tables.flatMap(({ after }) => after ?? []);
   for (const [diff, at] of recorder.keep ? changed : []) recordParents(connection, recorder, before, now, diff, at);

@@ -83,7 +83,10 @@ export function runStatements(
   const skips = skipped.map(([table, count]) =>
     `${count} matching ${count === 1 ? "row" : "rows"} of ${table} would be skipped ${why}`
   );
-  if (!mayBeEmpty && findings.schema.length === 0 && recorder.tables.every((table) => sizeOf(table) === 0)) {
+  if (
+    !mayBeEmpty && !run.reindexes && findings.schema.length === 0 &&
+    recorder.tables.every((table) => sizeOf(table) === 0)
+  ) {
     const inserts = run.ignores && statements[0]!.kind === "sql"
       ? `No row matches, or every row was skipped ${why}`
       : undefined;

@@ -12,6 +12,7 @@ import { type Definition, Schema, storageOf } from "../schema.ts";
 import { fold, quoteName, quoteText } from "../sql_text.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
 import { Baseline, record } from "../change/findings.ts";
+import { readHeaderFields } from "../change/header.ts";
 import { abandoned, countOnReusedKeys, parentless, readSequences } from "../change/integrity.ts";
 import { type KeptManifest, readKept, readTuples } from "./kept_copy.ts";
 import { seenAs } from "../change/execution.ts";
@@ -22,8 +23,10 @@ import { diffOf, removeRows } from "./rows.ts";
 
 const idOf = (type: string, name: string | undefined): string => `${type} ${fold(name ?? "")}`;
 
-function checkSchema(schema: Schema, { tables, schema: changes, engine }: KeptManifest): void {
-  const now = new Map(schema.definitions.map((item) => [idOf(item.type, item.name), item.sql]));
+function checkSchema({ connection, schema }: VisibleSchema, { tables, schema: changes, engine }: KeptManifest): void {
+  const now = new Map(
+    [...schema.definitions, ...readHeaderFields(connection)].map((item) => [idOf(item.type, item.name), item.sql]),
+  );
   const freed = new Set(changes.map(({ after }) => fold(after ?? "")));
   const taken = new Set(schema.definitions.map(({ name }) => fold(name)));
   for (const { type, before, after, afterSql } of changes) {
@@ -120,7 +123,7 @@ function write(start: VisibleSchema, copy: KeptManifest, stages: Stage[]): Schem
   const between = copy.schema.length > 0 ? new Schema(connection) : schema;
   for (const putBack of putBacks) putBack(between);
   drop(connection, firing);
-  define(connection, [...earlier("view"), ...displaced, ...earlier("index", "trigger")]);
+  define(connection, [...earlier("view"), ...displaced, ...earlier("index", "trigger", "setting")]);
   const recreated = earlier("table").map(({ name }) => between.find(name)!).filter((table) =>
     storageOf(table) === "index"
   );
@@ -133,7 +136,7 @@ export function runUndo(start: VisibleSchema, { reverse, batch }: Reversal, reco
   const copy = readKept(reverse.manifest);
   const policy = new UndoPolicy(copy, batch);
   policy.checkAccess(start.access, (name) => hidden.hasTable(name));
-  checkSchema(schema, copy);
+  checkSchema(start, copy);
   const all = copy.tables.map((layout) => {
     for (const column of layout.columns) column.hidden = hidden.hasColumn(nameOf(layout), nameOf(column)) || undefined;
     return new Stage(connection, layout);

@@ -71,6 +71,11 @@ test("sequences, schemas, comments, materialized views and TRUNCATE are shown an
     ["ALTER SEQUENCE ticket OWNED BY u.id", "dropped ticket,altered u"],
     ["ALTER SEQUENCE note_id_seq RENAME TO notes; ALTER SEQUENCE notes AS bigint", "altered note"],
     ["DROP SEQUENCE ticket", "dropped ticket"],
+    [
+      "DROP TABLE note CASCADE; CREATE TABLE note (id serial PRIMARY KEY)",
+      "dropped note,dropped codes,dropped some_codes,dropped glad,created note",
+      { note: [2, 0, 0] },
+    ],
     ["CREATE SCHEMA more; CREATE TABLE more.t AS SELECT 1 AS id", "created more,created more.t", {
       "more.t": [0, 0, 1],
     }],

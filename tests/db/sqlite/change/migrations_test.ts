@@ -214,3 +214,31 @@ test("foreign keys may be off for a drop, as Prisma writes it, if that leaves no
   await roundTrip(world, agent, drop("o"), (result) => assert.deepEqual(counts(result), ["o -3 ~0 +0"]));
   await world.unchanged(() => agent.refused("sql_error", "apply_changes", drop("u"), /3 of its rows would point at/));
 });
+
+test("a script's user_version is shown, committed and undone with it", async (world) => {
+  const agent = await world.agent(WITH_SCHEMA);
+  const file = (script) => ({ script, reason: "The next migration" });
+  const version = () => world.column("PRAGMA user_version")[0];
+  await agent.refused("sql_error", "apply_changes", file("PRAGMA user_version = 9; DROP TABLE nope"));
+  await agent.refused("invalid_arguments", "apply_changes", file("PRAGMA user_version = 'x'"), /line 1: .*number/);
+  const first = await world.confirmed(agent, "apply_changes", file("ALTER TABLE u ADD x; PRAGMA user_version = 1"));
+  assert.deepEqual(changesOf(first), ["altered table u", "altered setting user_version"]);
+  const second = await world.confirmed(agent, "apply_changes", file("PRAGMA main.user_version(2)"));
+  assert.equal(version(), 2);
+  await agent.refused("undo_conflict", "undo", { undo_id: first.undo_id }, /user_version/);
+  for (const { undo_id } of [second, first]) await world.confirmed(agent, "undo", { undo_id });
+  await world.grant(agent);
+  await agent.refused("insufficient_scope", "apply_changes", file("PRAGMA user_version = 3"));
+  assert.equal(version(), 0);
+});
+
+test("a script may rebuild a search index", {
+  sql: "CREATE VIRTUAL TABLE found USING fts5(name, content = o, content_rowid = id)",
+}, async (world) => {
+  const agent = await world.agent(WITH_SCHEMA);
+  const command = (word) => ({ script: `INSERT INTO found (found) VALUES ('${word}')`, reason: "Fill the index" });
+  const { summary } = await world.confirmed(agent, "apply_changes", command("rebuild"));
+  assert.match(summary, /found/);
+  await agent.refused("not_permitted", "apply_changes", command("delete-all"));
+  assert.deepEqual(world.column("SELECT rowid FROM found('lamp')"), [11]);
+});
