@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { roundTrip } from "../support/changes.ts";
+import { ROOT } from "../support/process.ts";
 import { ALL, contract, WITH_SCHEMA } from "../support/world.ts";
 import { batch, counts, on } from "./dialect.ts";
 
@@ -11,7 +13,7 @@ contract("a migration file runs as it is, and is undone", async (world) => {
     on(world.engine, {
       sqlite: "PRAGMA foreign_keys = ON; PRAGMA journal_mode = WAL; BEGIN IMMEDIATE;",
       postgres: `\\restrict Ab12\nSET statement_timeout = 0; SET client_encoding = 'UTF8'; SET default_tablespace = '';
-        SET search_path TO public; BEGIN;`,
+        SET search_path TO public; BEGIN ISOLATION LEVEL READ COMMITTED;`,
     }),
     `/* one; two */ CREATE TABLE "a;b" (id integer PRIMARY KEY, "end" text DEFAULT ';');;`,
     `INSERT INTO "a;b" VALUES (1, 'it''s; -- text?')--> statement-breakpoint`,
@@ -21,7 +23,7 @@ contract("a migration file runs as it is, and is undone", async (world) => {
       postgres: `UPDATE "a;b" SET "end" = $x$Cy;$x$;`,
     }),
     "COMMIT;",
-    "SELECT 1; UPDATE u SET name = 'Bob' WHERE id = 2;",
+    "SAVEPOINT s; WITH q AS (SELECT 1) SELECT * FROM q; UPDATE u SET name = 'Bob' WHERE id = 2; RELEASE s;",
     "-- +goose Down",
     "DROP TABLE o",
   ].join("\r\n");
@@ -59,4 +61,18 @@ contract("a script that fails names its statement and line, and one with nothing
     await agent.refused("insufficient_scope", "apply_changes", file(`${start}DROP TABLE o`), /line 6: .*db:schema/);
   });
   await world.output("audit", "verify");
+});
+
+contract("the guide's entry in Prisma's history table is committed and undone with its file", (engine) => ({
+  sql: `CREATE TABLE _prisma_migrations (id varchar(36) PRIMARY KEY, checksum varchar(64) NOT NULL,
+    finished_at ${on(engine, { sqlite: "datetime", postgres: "timestamptz" })}, migration_name varchar(255) NOT NULL,
+    started_at timestamptz NOT NULL DEFAULT current_timestamp, applied_steps_count integer NOT NULL DEFAULT 0);`,
+}), async (world) => {
+  const agent = await world.agent(WITH_SCHEMA);
+  const [, entry] = /```sql\n(.*?)```/s.exec(Deno.readTextFileSync(`${ROOT}docs/migrations.md`));
+  const id = on(world.engine, { sqlite: "lower(hex(randomblob(16)))", postgres: "gen_random_uuid()" });
+  const script = `${entry.replace("gen_random_uuid()", id)}ALTER TABLE o ADD paid boolean;`;
+  await roundTrip(world, agent, file(script), async () => {
+    assert.deepEqual(await world.column("SELECT migration_name FROM _prisma_migrations"), ["20260301120000_add_paid"]);
+  });
 });
