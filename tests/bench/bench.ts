@@ -8,6 +8,7 @@ import { comparePeers, compareWal } from "./peers.ts";
 import { besidePgbench } from "./pgbench.ts";
 import { comparePostgres } from "./postgres.ts";
 import { auditAtScale, deadline, listAtScale, longRun } from "./scale.ts";
+import { capacity, upkeep } from "./service.ts";
 
 const PARTS = {
   peers: comparePeers,
@@ -23,6 +24,8 @@ const PARTS = {
   tables: manyTables,
   pages: pagesAtScale,
   audit: auditAtScale,
+  capacity,
+  upkeep,
   calls: longRun,
   list: listAtScale,
   deadline,

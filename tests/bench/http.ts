@@ -11,10 +11,10 @@ const CLIENTS = 50;
 const ROUNDS = 5;
 const ROUND_SECONDS = 3;
 const SOAK_SECONDS = 60;
-const VERSIONS = ["2025-11-25", "2026-07-28"];
+export const VERSIONS = ["2025-11-25", "2026-07-28"];
 
 /** A bare client, so that its own cost does not hide the differences. It takes a reply as JSON or as one event. */
-function clientOf(url, tool, version, token) {
+export function clientOf(url, tool, version, token) {
   const isModern = version === VERSIONS[1];
   const headers = {
     ...{ ...MCP_HEADERS, "mcp-protocol-version": version },
@@ -38,7 +38,7 @@ function clientOf(url, tool, version, token) {
 }
 
 /** Each client sends its next call when the last is answered. Any error or wrong answer ends the benchmark. */
-async function load(clients, seconds) {
+export async function load(clients, seconds) {
   const end = performance.now() + seconds * 1000;
   let calls = 0;
   const [ms] = await timed(() =>

@@ -6,17 +6,21 @@ import { ENV, PROGRAM, startTask } from "../support/process.ts";
 import { ENDLESS } from "../support/world.ts";
 import { median, peak, pointQuery, prepare, pssOf, round, rowsSql, start, timed } from "./subject.ts";
 
+export function repeatLastRecord({ state, audit }, count) {
+  const entry = { ...audit.entryAt(audit.head().seq), salts: undefined };
+  for (let done = 0; done < count; done += 10_000) {
+    state.quickTransaction(() => Array.from({ length: 10_000 }, () => audit.append(entry)));
+  }
+}
+
 export async function auditAtScale() {
   await using small = await prepare(rowsSql(1000));
   await using large = await prepare(rowsSql(1000));
   await using few = await start(small.asTask);
   await using many = await start(large.asTask);
   await Promise.all([few, many].map((server) => pointQuery(server, 1)));
-  const { v: _v, seq: _seq, time: _time, prev: _prev, hash: _hash, ...entry } = large.records().at(-1);
   using store = new Store(large.stateDir);
-  for (let batch = 0; batch < 100; batch++) {
-    store.state.quickTransaction(() => Array.from({ length: 10_000 }, () => store.audit.append(entry)));
-  }
+  repeatLastRecord(store, 1_000_000);
   const times = [];
   for (let turn = 0; turn < 9; turn++) times.push([await pointQuery(few, 200), await pointQuery(many, 200)]);
   const [short, long] = [0, 1].map((i) => round(median(times.map((pair) => pair[i]))));
