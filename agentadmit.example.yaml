@@ -16,5 +16,11 @@ api_key: aa_test_PASTE_YOUR_API_KEY
 # owner_role: app
 # statistics: true
 # same_as: postgres://gate@old-host.internal/shop
-# limits: { query_seconds: 10, max_rows: 200, max_bytes: 40000, confirm_wait_seconds: 40 }
+# limits: { query_seconds: 10, max_rows: 200, max_bytes: 40000, confirm_wait_seconds: 40, confirm_minutes: 15 }
 # undo: { days: 7, max_bytes: 100000000 }
+
+# For a team's service, which docs/service.md describes. The first two need the local authority.
+# approvers: [ana, raj]
+# approvals: 2
+# http: { url: "https://db.example.com", listen: "127.0.0.1:8080", trusted_proxy: 127.0.0.1 }
+# notify: { url: "https://hooks.example.com/abc" }

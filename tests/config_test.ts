@@ -29,6 +29,7 @@ test("a config that cannot be meant is refused with its cause", BARE, async (wor
       ["max_rows: 5", /Did you mean "limits.max_rows"/],
       ["limits: {max_rows: 0}", /limits.max_rows must be at least 1/],
       ["limits: {query_seconds: ten}", /must be a number/],
+      ["state_dir:", /state_dir is empty/],
       ["hide: secret", /hide must be a list/],
       ["hide: [a]\nhide: [b]", /duplicated.*line 2/],
       ["- database", /key: value/],

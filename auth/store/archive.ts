@@ -1,5 +1,4 @@
 /** Moves the oldest records of the audit trail to a file, while the state file is being served. */
-import { appendFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { annotate, type IsOver } from "../audit/checkpoint.ts";
 import { type Head, MAX_HEAD_DISTANCE } from "../audit/record.ts";
@@ -41,7 +40,8 @@ function* copyOlder(pages: Iterable<string[]>, time: string, path: string): Gene
 }
 
 function written(lines: string[], path: string): string[] {
-  appendFileSync(path, lines.map((line) => `${line}\n`).join(""));
+  // Deno's `appendFileSync` would open the file to everyone.
+  Deno.writeTextFileSync(path, lines.map((line) => `${line}\n`).join(""), { append: true });
   return lines;
 }
 

@@ -88,7 +88,7 @@ async function beside(reader, work) {
   times.sort((a, b) => a - b);
   return {
     "s": round(ms / 1000),
-    "command, MB": megabytes && round(megabytes),
+    ...megabytes && { "command, MB": round(megabytes) },
     "calls": times.length,
     "p50 ms": round(median(times)),
     "p99 ms": round(times[Math.floor(times.length * 0.99)]),
@@ -109,7 +109,7 @@ export async function upkeep() {
     }
     const command = async (...words) => {
       const args = ["run", "--allow-all", PROGRAM.entry, ...words, "--dir", world.folder];
-      const child = new Deno.Command(PROGRAM.executable, { args, env: ENV, stdout: "null" }).spawn();
+      const child = new Deno.Command(PROGRAM.executable, { args, env: ENV, stdout: "null", stderr: "null" }).spawn();
       const megabytes = await peak(() => pssOf([child.pid]), () => child.status);
       assert.ok((await child.status).success);
       return megabytes;

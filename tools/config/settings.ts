@@ -11,7 +11,9 @@ const VENDOR_KEYS =
     "connection_token_ttl algorithm audience route_prefix discovery_path user_lookup_field default_tier tiers storage")
     .split(" ");
 
-const text = z.union([z.string(), z.int().transform(String)], { error: ({ input }) => input === null ? "is empty" : "must be text" }).pipe(
+const text = z.union([z.string(), z.int().transform(String)], {
+  error: ({ input }) => input === null ? "is empty" : "must be text",
+}).pipe(
   z.string().trim().min(1, "is empty"),
 );
 const path = text.refine((value) => !/^~[/\\]/.test(value), "starts with ~, which only a shell expands; write it out");

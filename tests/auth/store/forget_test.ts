@@ -28,9 +28,9 @@ contract("`forget` erases a text wherever an agent or a change has put it", {
   const unrelated = await world.confirmed(agent, "delete_rows", { table: "o", where: "id = 10" });
   const quoted = await world.confirmed(agent, "delete_rows", { table: "o", where: `id = 11 AND name <> '${ADDRESS}'` });
   // Its summary is cut in the middle of the address.
-  const padded = (length) => ({ table: "o", where: `id = 12 AND name <> '${"x".repeat(length)}${ADDRESS}'` });
-  const room = /x+(?=…$)/.exec((await agent.ask("delete_rows", padded(500))).summary)[0].length;
-  const cut = await world.confirmed(agent, "delete_rows", padded(room - 9));
+  const padded = (id, length) => ({ table: "o", where: `id = ${id} AND name <> '${"x".repeat(length)}${ADDRESS}'` });
+  const room = /x+(?=…$)/.exec((await agent.ask("delete_rows", padded(14, 500))).summary)[0].length;
+  const cut = await world.confirmed(agent, "delete_rows", padded(12, room - 9));
   assert.match(cut.summary, /maria\.lop…$/);
   const declined = { table: "u", where: `id = 5 OR name = '${ADDRESS}'` };
   await world.decline(await agent.ask("delete_rows", declined));

@@ -192,6 +192,7 @@ test("people", async (world, { step }) => {
     assert.equal((await service.refresh(rajs)).status, 400);
     assert.equal((await raj.console("view")).status, 401);
     await stillWaits(asked);
+    assert.match(await ana.sees(await asked.retry()), /cannot be approved as things stand.*only <b>ana/s);
   });
 
   await step("the offline verifier accepts all that, and not a record that names someone else", async () => {
@@ -228,6 +229,23 @@ test("today's approvers decide on a request for access, and a grant ends when it
     /no longer an approver/,
   );
   await world.output("audit", "verify");
+});
+
+test("someone who is taken off `approvers` sees no rows of an earlier change, and cannot undo it", async (world) => {
+  const raj = await world.enrol(new Passkey(), "raj");
+  const service = await Service.start(world);
+  const asked = await (await service.agent(await service.grant())).ask("delete_rows", order(10));
+  await (await service.signIn(raj)).approve(asked);
+  const { undo_id } = (await asked.retry()).value;
+  await service.stop();
+  world.configure({ approvers: ["owner"], http: { url: service.origin } });
+  await service.launch();
+  const [former, present] = [await service.signIn(raj), await service.signIn()];
+  for (const link of [asked.link, `${service.origin}/changes/${undo_id}`]) {
+    assert.match(await present.sees({ link }), /kettle/);
+    assert.doesNotMatch(await former.sees({ link }), /kettle/);
+    assert.equal((await world.unchanged(() => post(`${link}/undo`, {}, former.headers))).status, 403);
+  }
 });
 
 test("notify tells of each waiting request as text, and a slow or dead receiver delays nothing", async (world) => {
