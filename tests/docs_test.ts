@@ -47,8 +47,13 @@ Deno.test("every link between pages leads somewhere", () => {
     name.endsWith(".md")
   );
   for (const page of ["README.md", "CONTRIBUTING.md", "SECURITY.md", ...pages]) {
-    for (const [, target] of read(page).matchAll(/\]\((?!http)([^)#]+)/g)) {
-      assert.ok(existsSync(`${ROOT}${page.replace(/[^/]*$/, "")}${target}`), `${page}: ${target}`);
+    for (const [link, target, anchor] of read(page).matchAll(/\]\((?!http)([^)#]*)(?:#([^)]+))?\)/g)) {
+      const path = target ? page.replace(/[^/]*$/, target) : page;
+      assert.ok(existsSync(ROOT + path), `${page}: ${link}`);
+      const anchors = [...read(path).matchAll(/^#+ (.+)/gm)].map(([, heading]) =>
+        heading.toLowerCase().replace(/[^\w -]/g, "").replaceAll(" ", "-")
+      );
+      assert.ok(!anchor || anchors.includes(anchor), `${page}: ${link}`);
     }
   }
 });
