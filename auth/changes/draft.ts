@@ -91,7 +91,7 @@ async function findUnrepeatable(
 
 function computes({ tables, run }: Manifest): boolean {
   const isTally = ({ byTrigger, changes }: Manifest["tables"][number]["columns"][number]): boolean =>
-    !!byTrigger && !!changes;
+    !!byTrigger && !!changes && changes.count > changes.emptied;
   return !!run?.usesSeed || tables.some(({ columns }) => columns.some((column) => column.computed || isTally(column)));
 }
 

@@ -47,13 +47,12 @@ export interface ListedChange {
 /** A manifest and an effect count rows alike, and name a table in different fields. */
 type Counted = Partial<TableEffect> & { before?: string; after?: string; parentOf?: unknown };
 
-/** Each half is read from an index in the order of time, so a page costs no more than its rows. */
-const RAN = `
+const WITH_ROWS = `
   SELECT id, createdAt AS at, agent, connection, database, source, summary, undoes, expiresAt AS keptUntil,
-    manifest AS counts FROM copies INDEXED BY copies_by_time WHERE ${KEPT}1
-  UNION ALL
-  SELECT c.id, coalesce(c.endedAt, c.createdAt), agent, connection, database, source, summary, NULL, NULL,
-    coalesce(result -> 'effect', plan -> 'effect', '{}')
+    manifest AS counts FROM copies INDEXED BY copies_by_time WHERE ${KEPT}1`;
+const WITHOUT_ROWS = `
+  SELECT c.id, coalesce(c.endedAt, c.createdAt) AS at, agent, connection, database, source, summary, NULL AS undoes,
+    NULL AS keptUntil, coalesce(result -> 'effect', plan -> 'effect', '{}') AS counts
   FROM confirmations AS c INDEXED BY confirmations_without_rows CROSS JOIN grants AS g ON g.id = connection
   WHERE preview ISNULL AND (c.status IN ('done', 'undone') OR result NOTNULL)
     AND NOT EXISTS (SELECT 1 FROM copies WHERE id = c.copy AND ${KEPT}1)`;
@@ -68,8 +67,8 @@ function tablesIn(counts: string): TableEffect[] {
 /** Newest first. */
 export function listChanges(state: State, filter: ChangeFilter, offset: number, limit: number): ListedChange[] {
   const { kind, table, agent, source, text, since, until } = filter;
-  return state.all<Omit<ListedChange, "tables"> & { counts: string }>(
-    `SELECT * FROM (${RAN}) WHERE at >= ?2 AND at < ?3 AND (${kind ? KINDS[kind] : 1})
+  const filtered = (changes: string): string =>
+    `SELECT * FROM (${changes}) WHERE at >= ?2 AND at < ?3 AND (${kind ? KINDS[kind] : 1})
        AND (?4 ISNULL OR connection = ?4 OR lower(agent) GLOB ?5)
        AND (?6 ISNULL OR lower(iif(source = '', database, source)) GLOB ?6)
        AND (?7 ISNULL OR id = ?7 OR lower(summary) GLOB ?8)
@@ -77,8 +76,10 @@ export function listChanges(state: State, filter: ChangeFilter, offset: number, 
          SELECT 1 FROM json_each(counts, '$.tables') WHERE value -> 'parentOf' ISNULL
            AND lower(coalesce(value ->> 'table', value ->> 'after', value ->> 'before')) GLOB ?10
          UNION ALL SELECT 1 FROM json_each(counts, '$.schema')
-           WHERE lower(coalesce(value ->> 'table', value ->> 'name', value ->> 'after', value ->> 'before')) GLOB ?10)))
-     ORDER BY at DESC LIMIT ?11 OFFSET ?12`,
+           WHERE lower(coalesce(value ->> 'table', value ->> 'name', value ->> 'after', value ->> 'before')) GLOB ?10)))`;
+  // SQLite merges the two halves as it reads them from their indexes, so a page costs no more than its rows.
+  return state.all<Omit<ListedChange, "tables"> & { counts: string }>(
+    `${filtered(WITH_ROWS)} UNION ALL ${filtered(WITHOUT_ROWS)} ORDER BY at DESC LIMIT ?11 OFFSET ?12`,
     ...[Date.now(), since?.getTime() ?? 0, until?.getTime() ?? Infinity],
     ...[agent || null, anywhere(agent), anywhere(source), text || null, anywhere(text)],
     ...[inJson(table), exactly(table ?? ""), BigInt(limit), BigInt(offset)],

@@ -3,17 +3,10 @@ import { CopyWriter } from "../../auth/store/copy_writer.ts";
 import { Store } from "../../auth/store/store.ts";
 import { consoleOf } from "../support/console.ts";
 import { World } from "../support/world.ts";
+import { toTheEnd } from "./large.ts";
 import { median, round, rowsSql, timed } from "./subject.ts";
 
 const [ROWS, CHANGES, TURNS] = [1_000_000, 100_000, 5];
-
-/** Repeats the call for as long as the server says that it is at work. */
-async function toTheEnd(agent, args) {
-  for (;;) {
-    const reply = await agent.call("apply_changes", args);
-    if (reply.code !== "in_progress") return reply;
-  }
-}
 
 /** Copies of one real change, each for a row of its own. Making so many through the gate would only take longer. */
 function multiply({ stateDir }, id, key) {
@@ -49,7 +42,7 @@ export async function pagesAtScale() {
   };
 
   const args = { statements: [{ sql: "UPDATE t SET city = city || '!'" }], reason: "Measuring" };
-  const asked = await toTheEnd(agent, args);
+  const asked = await toTheEnd(() => agent.call("apply_changes", args));
   const page = (path) => () => fetch(asked.link + path).then((response) => response.text());
   await measure("first page of a million rows", "1,000,000 rows updated", page(""));
   await measure("its last page", "name 1000000", page(`/rows/0?page=${ROWS / 50}`));
@@ -57,7 +50,7 @@ export async function pagesAtScale() {
   await measure("search for a common text", "Many rows hold", page("/search?q=city"));
   await measure("search that finds nothing", "No row holds", page("/search?q=nowhere"));
   await world.approve(asked);
-  await toTheEnd(agent, { ...args, action_attestation_id: asked.attestation });
+  await toTheEnd(() => agent.call("apply_changes", { ...args, action_attestation_id: asked.attestation }));
 
   const key = 987654;
   const update = { table: "t", set: { city: "Oslo" }, where: `id = ${key}` };

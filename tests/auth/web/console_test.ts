@@ -176,6 +176,24 @@ for (const engine of [Sqlite, Postgres]) {
         assert.deepEqual(await world.column("SELECT id FROM customers ORDER BY id"), [2, 3]);
       });
 
+      await step("an insert has a page too, and an undo that later work forbids says why", async () => {
+        await support.ok("insert_row", { table: "visits", data: { id: 99 } });
+        await tab.go("Changes");
+        await tab.follow("Insert 1 row into visits");
+        await human.sees("1 row inserted");
+        await human.fits("insert");
+        await world.exec("UPDATE visits SET id = 100");
+        await world.unchanged(async () => {
+          await human.press("Undo");
+          await human.sees("The undo did not go through");
+        });
+        await human.fits("undo-refused");
+        assert.match(await page.innerText("#status"), /visits.*99/s);
+        await human.press("Back to the change");
+        await human.sees("The change was committed");
+        await tab.follow("Console");
+      });
+
       await step("Revoke asks once for a double click, and ends that grant alone", async () => {
         await tab.go("Agents");
         await page.getByRole("button", { name: "Revoke" }).first().dblclick();

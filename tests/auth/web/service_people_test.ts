@@ -85,6 +85,17 @@ test("people", async (world, { step }) => {
       }
       assert.match((await ana.console("restore", { id: undoId })).text, /needs 2 people/);
     });
+    const history = async (person) => (await person.console("view", { table: "o", key: "13" })).text;
+    assert.match(await history(ana), /Inserted as/);
+    assert.match(await history(raj), /No kept change/);
+    const page = { link: `${service.origin}/changes/${undo_id}` };
+    assert.match(await ana.sees(page), /1 row inserted/);
+    assert.match(await raj.sees(page), /not an approver/);
+    for (const step of ["undo", "undo/run"]) {
+      assert.equal((await post(`${page.link}/${step}`, {}, raj.headers)).status, 403);
+      assert.equal((await post(`${page.link}/${step}`)).status, 401);
+    }
+    assert.match((await post(`${service.origin}/changes/${undoId}/undo`, {}, ana.headers)).text, /needs 2 people/);
     assert.ok(await service.isLive(anas));
     assert.equal((await ana.console("restore", { id: undo_id })).status, 200);
     assert.deepEqual(world.column("SELECT id FROM o"), [11, 12]);
