@@ -8,7 +8,7 @@ import { badge, type Tone } from "../layout.ts";
 import { changePath } from "../paths.ts";
 import { pageAddress, type Query } from "./query.ts";
 
-export const LIST_LENGTH = 20;
+const LIST_LENGTH = 20;
 const TABLES_IN_A_ROW = 4;
 
 const TONES: Record<RequestState, Tone> = {

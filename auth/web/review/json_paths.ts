@@ -18,7 +18,7 @@ function isDocument(text: string): boolean {
 }
 
 function stepTo(key: string | number): string {
-  return typeof key === "string" && /^"[A-Za-z_]\w*"$/.test(key) ? `.${key.slice(1, -1)}` : `[${key}]`;
+  return typeof key === "string" && /^"[\p{L}_][\p{L}\p{M}\p{N}_]*"$/u.test(key) ? `.${key.slice(1, -1)}` : `[${key}]`;
 }
 
 /** Returns nothing if an object has a key twice, since a path would then name two values. */

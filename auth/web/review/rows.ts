@@ -14,7 +14,7 @@ const CONTEXT_LENGTH = 50;
 const SIGNS = { updated: "~", deleted: "−", inserted: "+", skipped: "×" };
 
 /** What is lost comes first. */
-export const KIND_NAMES: Record<Kind, string> = {
+const KIND_NAMES: Record<Kind, string> = {
   deleted: "deleted",
   skipped: "left out",
   updated: "updated",

@@ -79,7 +79,10 @@ function showTexts(texts: Sides, { link, deadline }: Room): Content {
   ];
 }
 
-function showPath({ path, before, after }: PathChange, room: Room): Content {
+/** A key that is replaced by one that looks the same is found among `others`. */
+function showPath({ path, before, after }: PathChange, others: PathChange[], room: Room): Content {
+  const twin = others.find((other) => other.path !== path && looksAlike(other.path, path))?.path ?? "";
+  const name = shortened(path, room.link ? EDIT_LENGTH : Infinity, (text) => revealed(text, twin));
   const side = (text: string): Content => shortened(text, room.link ? EDIT_LENGTH : Infinity);
   const change = before === undefined
     ? html`<span class="pair"><em>added</em><ins>${side(after!)}</ins></span>`
@@ -88,7 +91,7 @@ function showPath({ path, before, after }: PathChange, room: Room): Content {
     : before.startsWith('"') && after.startsWith('"')
     ? showTexts({ before, after }, room)
     : showEdits({ before, after }, [], false);
-  return html`<span class="path"><code>${side(path)}</code>${change}</span>`;
+  return html`<span class="path"><code>${name}</code>${change}</span>`;
 }
 
 /** A side that is absent belongs to a column that is added or dropped. */
@@ -114,7 +117,7 @@ export function showChange(before: Cell | undefined, after: Cell | undefined, ro
   if (paths.length === 0) return showTexts(texts, room);
   const limit = link ? EDITS_INLINE : PATHS_IN_FULL;
   const more = paths.length > limit && `And ${counted(paths.length - limit, "more path")}.`;
-  const listed = paths.slice(0, limit).map((path) => showPath(path, room));
+  const listed = paths.slice(0, limit).map((path) => showPath(path, paths.slice(0, 2 * EDITS_INLINE), room));
   if (link) return [listed, openInFull(link, Math.max(texts.before.length, texts.after.length), more)];
   return [listed, more && html`<span class="more">${more}</span>`, showTexts(texts, room)];
 }

@@ -23,7 +23,8 @@ const baseOf = (engine) => `
   CREATE TABLE pages(slug text PRIMARY KEY, body text, settings ${engine === Sqlite ? "text" : "jsonb"});
   INSERT INTO pages VALUES ('terms', '${TERMS}', '${
   JSON.stringify(SETTINGS)
-}'), ('a', 'New York', NULL), ('b', 'café', NULL);
+}'), ('a', 'New York', NULL), ('b', 'café', NULL),
+    ('c', '', '{"role": 1}');
   CREATE TABLE suppliers(id integer PRIMARY KEY, name text, fax text);
   INSERT INTO suppliers ${series("i, 'Supplier ' || i, CASE WHEN i <= 12 THEN '555-01' || i END", 30)};
   CREATE TABLE wide(id integer PRIMARY KEY, ${range(45, (i) => `field_${i} text DEFAULT 'value ${i}'`)});
@@ -80,6 +81,8 @@ for (const engine of [Sqlite, Postgres]) {
       const set = (slug, body) => ["UPDATE pages SET body = ? WHERE slug = ?", body, slug];
       await review("alike", batch(set("a", "New\u00a0York"), set("b", "cafe\u0301")));
       assert.deepEqual(await texts("#rows ins"), ["'NewU+00A0York'", "'cafeU+0301'"]);
+      await review("alike-key", batch(["UPDATE pages SET settings = ? WHERE slug = 'c'", '{"r\u043ele": 1}']));
+      assert.deepEqual(await texts(".path > code"), ["$.r\u043eU+043Ele", "$.role"]);
     });
 
     await step("a dropped column leads, with the values that are lost, also in what is signed", async () => {
