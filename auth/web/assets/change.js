@@ -11,7 +11,7 @@ let parts = partsOf(main);
 let turn = 0;
 
 function partsOf(root) {
-  return new Map([...root.querySelectorAll("article [id]:not(#note)")].map(({ id, innerHTML }) => [id, innerHTML]));
+  return new Map([...root.querySelectorAll("[id]:not(#note)")].map(({ id, innerHTML }) => [id, innerHTML]));
 }
 
 /** Replaces only the parts that have changed, so that focus, a selection and a half-written note stay. */

@@ -29,8 +29,8 @@ export function showScreen({ path, status, summary, facts, review, foot, offline
   const { tone, label, heading, says, actions } = status;
   const version = sha256(JSON.stringify([path, review?.tense, review?.effect, review?.rows?.id])).slice(0, 16);
   return html`
+    <p id="offline" class="warning" role="status" hidden>${offline}</p>
     <article data-path="${path}" data-review="${version}" data-tone="${tone}">
-      <p id="offline" class="warning" role="status" hidden>${offline}</p>
       <div id="title">
         <h1>${heading}</h1>
         ${heading !== label && badge(tone, label)}

@@ -11,6 +11,8 @@ export function showActivity({ state, audit }: Store): Html {
   const start = (Math.floor(Date.now() / HOUR_MS) - HOURS + 1) * HOUR_MS;
   const hours = activity(state, new Date(start));
   const total = (kind: "allowed" | "refused"): number => hours.reduce((sum, hour) => sum + hour[kind], 0);
+  const legend = (kind: "allowed" | "refused"): Html =>
+    html`<span><span class="${kind}">■</span> ${total(kind).toLocaleString("en")} ${kind}</span>`;
   const peak = Math.max(1, ...hours.map(({ allowed, refused }) => allowed + refused));
   const limit = audit.head().seq > ACTIVITY_RECORDS && `, within the latest ${counted(ACTIVITY_RECORDS, "record")}`;
   const bars = hours.map(({ hour, allowed, refused }) => {
@@ -28,9 +30,7 @@ export function showActivity({ state, audit }: Store): Html {
       aria-label="Calls by the hour">${bars}</svg>
     <p class="axis quiet">
       <span>24 hours ago${limit}</span>
-      <span><span class="allowed">■</span> ${total("allowed")} allowed <span class="refused">■</span> ${total(
-        "refused",
-      )} refused</span>
+      <span>${legend("allowed")} ${legend("refused")}</span>
       <span>now</span>
     </p>
   `;

@@ -22,7 +22,7 @@ async function later(human, minutes) {
 }
 
 for (const engine of [Sqlite, Postgres]) {
-  const options = { engine, sql: items(3000), skip: engine.skip };
+  const options = { engine, sql: items(1000), skip: engine.skip };
   browserTest(`${engine.engine}: the life of a change`, options, async (world, human, _, { step }) => {
     const { page } = human;
     const agent = await human.grant(await world.connect());
@@ -79,8 +79,8 @@ for (const engine of [Sqlite, Postgres]) {
       const asked = await agent.ask("apply_changes", inBatches("UPDATE item SET note = 'new'", 20));
       await page.goto(asked.link);
       await world.unchanged(async () => {
-        const { release } = await holdMidway(world, () => human.press("Approve and run"), "note = 'new'", 3000);
-        await human.sees(/[\d,]+ of 3,000 rows/);
+        const { release } = await holdMidway(world, () => human.press("Approve and run"), "note = 'new'", 1000);
+        await human.sees(/[\d,]+ of 1,000 rows/);
         await human.shoot("running");
         await human.press("Stop");
         await human.sees(/Stopp(ing|ed)/);
@@ -88,7 +88,7 @@ for (const engine of [Sqlite, Postgres]) {
         await human.sees("Stopped part of the way");
         await human.fits("stopped");
         const done = await countOf(world, "item WHERE note = 'new'");
-        assert.ok(done > 0 && done < 3000, String(done));
+        assert.ok(done > 0 && done < 1000, String(done));
         assert.match(await statusOn(human), /stopped by owner/);
         assert.ok((await page.innerText(".totals")).includes(`${done.toLocaleString("en")} rows updated`));
         await human.press("Undo");
@@ -120,7 +120,7 @@ for (const engine of [Sqlite, Postgres]) {
           await human.press("Decline");
         });
         assert.match(declined.text, /^confirmation_declined.*Keep this one/s);
-        assert.equal(await countOf(world, "item"), 2999 - id);
+        assert.equal(await countOf(world, "item"), 999 - id);
       });
     }
   });
