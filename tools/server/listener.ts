@@ -2,7 +2,6 @@
 import { Buffer } from "node:buffer";
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
-import { pipeline } from "node:stream/promises";
 import type { Endpoint } from "./endpoint.ts";
 
 /** A request that has not arrived whole by then gets 408, and its connection is closed. */
@@ -69,7 +68,12 @@ async function send(response: Response, outgoing: ServerResponse): Promise<void>
   for (const [name, value] of headers) outgoing.appendHeader(name, value);
   if (!headers.get("content-type")?.startsWith("text/event-stream")) return void outgoing.end(await response.bytes());
   outgoing.flushHeaders();
-  await pipeline(response.body!, outgoing);
+  const events = response.body!.getReader();
+  const cancel = (): void => void events.cancel().catch(() => {});
+  if (outgoing.destroyed) cancel();
+  else outgoing.once("close", cancel);
+  for (let event; !(event = await events.read()).done;) outgoing.write(event.value);
+  outgoing.end();
 }
 
 /** Reads the certificate and binds the port, which are the last things that need a permission. */

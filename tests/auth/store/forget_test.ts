@@ -29,7 +29,7 @@ contract("`forget` erases a text wherever an agent or a change has put it", {
   const quoted = await world.confirmed(agent, "delete_rows", { table: "o", where: `id = 11 AND name <> '${ADDRESS}'` });
   // Its summary is cut in the middle of the address.
   const padded = (id, length) => ({ table: "o", where: `id = ${id} AND name <> '${"x".repeat(length)}${ADDRESS}'` });
-  const room = /x+(?=…$)/.exec((await agent.ask("delete_rows", padded(14, 500))).summary)[0].length;
+  const room = /x+(?=…$)/.exec((await agent.ask("delete_rows", padded(13, 500))).summary)[0].length;
   const cut = await world.confirmed(agent, "delete_rows", padded(12, room - 9));
   assert.match(cut.summary, /maria\.lop…$/);
   const declined = { table: "u", where: `id = 5 OR name = '${ADDRESS}'` };
