@@ -110,7 +110,7 @@ async function recordTables(observation: Observation, old: RowReader, recorder: 
     !(await routinesCalledBy(after.connection, notes.statements)).some(({ isVolatile, source }) =>
       isVolatile && source
     );
-  const parents = new Parents(after, reader);
+  const parents = new Parents(before.catalog, after, reader);
   const diffs: Diff[] = [];
   for (const { was, is } of tables) {
     const { oid, mayDelete } = (is ?? was)!;

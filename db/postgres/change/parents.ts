@@ -1,6 +1,6 @@
 /** The rows that the old values of foreign keys point at, so that an undo can see whether they are still the same. */
 import type { Cell, RowChange } from "../../change/parts.ts";
-import type { ForeignKey, Table } from "../catalog.ts";
+import type { Catalog, ForeignKey, Table } from "../catalog.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
 import { type KeptLayout, layoutOf, type TableDiff } from "./layout.ts";
 import { readable, type RowReader } from "./rows.ts";
@@ -16,7 +16,11 @@ export function oldValues(rows: RowChange[], columns: number[]): Cell[][] {
 export class Parents {
   readonly #pointers = new Map<ForeignKey, Pointers>();
 
-  constructor(private readonly visible: VisibleSchema, private readonly reader: RowReader) {}
+  constructor(
+    private readonly before: Catalog,
+    private readonly visible: VisibleSchema,
+    private readonly reader: RowReader,
+  ) {}
 
   /** Takes some changed rows of the layout at position `at`. */
   note(table: Table, layout: KeptLayout, at: number, rows: RowChange[]): void {
@@ -42,7 +46,13 @@ export class Parents {
       const parent = await catalog.table(relation);
       const positions = key.parentColumns.map((name) => readable(parent).findIndex((column) => column.name === name));
       if (positions.includes(-1)) continue;
-      const found = await this.reader.matching(parent, { columns: key.parentColumns, types }, [...tuples.values()]);
+      // A key that has got another type may have no equality with the old values.
+      const [was, columns] = [await this.before.table(this.before.get(key.parent)!), key.parentColumns];
+      const typeIn = (table: Table, column: string): string | undefined =>
+        table.columns.find(({ name }) => name === column)?.type;
+      const byText = columns.some((column) => typeIn(was, column) !== typeIn(parent, column));
+      const lookup = { columns, types: byText ? types.map(() => "text") : types, byText };
+      const found = await this.reader.matching(parent, lookup, [...tuples.values()]);
       const rows = found.flat().map(({ cells }) => ({ after: cells }));
       if (rows.length > 0) {
         yield { layout: { ...layoutOf(undefined, parent), key: positions, keyed: true, parentOf }, rows };

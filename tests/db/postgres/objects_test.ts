@@ -107,6 +107,17 @@ test("a column changes its type beneath its views, or by a formula, and gets the
     ["ALTER TABLE u ALTER id TYPE bigint", "altered u"],
   ]));
 
+test("a key and the columns that point at it change their type together", () =>
+  roundTrips(SHOP, [
+    [
+      `ALTER TABLE o DROP CONSTRAINT o_uid_fkey, ALTER uid TYPE text;
+      ALTER TABLE u DROP CONSTRAINT u_pkey, ALTER id TYPE text, ADD PRIMARY KEY (id);
+      ALTER TABLE o ADD FOREIGN KEY (uid) REFERENCES u`,
+      "altered o,altered u",
+      { o: [0, 3, 0], u: [3, 0, 3] },
+    ],
+  ]));
+
 test("a view comes back even if the server then prints it in other words", async () => {
   await using e = await openEngine(`${SHOP} CREATE VIEW v AS SELECT id, name FROM u UNION SELECT NULL, NULL`);
   const rows = await e.sql("TABLE v ORDER BY id");
