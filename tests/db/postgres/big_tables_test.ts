@@ -9,7 +9,7 @@ const ROWS = 250_001;
 const sql = `
   CREATE SEQUENCE visits CACHE 1000;
   CREATE FUNCTION visit(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
-    $$ BEGIN IF $1 = 7 THEN PERFORM nextval('visits'); END IF; RETURN $1; END $$;
+    $$ BEGIN IF $1 = 7 THEN PERFORM nextval('public.visits'); END IF; RETURN $1; END $$;
   CREATE TABLE big (id int PRIMARY KEY, n int, empty text, rare text, label varchar(5), uid int);
   INSERT INTO big SELECT i, i, NULL, CASE WHEN i < 4 THEN 'r' || i END, NULL, 1 FROM generate_series(1, ${ROWS}) AS i;`;
 const big = { engine: Postgres, sql };

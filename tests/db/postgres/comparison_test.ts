@@ -153,7 +153,7 @@ test("a table that the role cannot read whole is not dropped or rewritten", {
     "REVOKE SELECT ON o FROM $role; GRANT SELECT (id, uid, tableoid, ctid, xmin, xmax) ON o TO $role",
   );
   for (const sql of ["DROP TABLE doc", "ALTER TABLE doc DROP body", "DROP TABLE o", "ALTER TABLE o DROP name"]) {
-    await agent.refused("not_permitted", "apply_changes", batch(sql), /keeps from agents/);
+    await agent.refused("not_permitted", "apply_changes", batch(sql), /keeps from agents|may hide rows/);
   }
   assert.deepEqual(await world.engine.db.sql("SELECT (SELECT count(body) FROM doc), count(name) FROM o"), [[2, 3]]);
 });

@@ -58,7 +58,7 @@ test(
 test("what a killed build left is dropped when the change is sent again", {
   engine: Postgres,
   sql: `CREATE SEQUENCE calls; CREATE FUNCTION slow(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
-    $$ BEGIN IF nextval('calls') = 1 THEN PERFORM pg_sleep(600); END IF; RETURN $1; END $$;`,
+    $$ BEGIN IF nextval('public.calls') = 1 THEN PERFORM pg_sleep(600); END IF; RETURN $1; END $$;`,
 }, async (world) => {
   const args = batch("CREATE INDEX CONCURRENTLY IF NOT EXISTS by_user ON o (slow(uid))");
   const agent = await world.grant(await world.spawn(), WITH_SCHEMA);
