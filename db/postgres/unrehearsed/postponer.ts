@@ -22,6 +22,12 @@ const MAY_NEED_EARLIER = /^42(703|704|830|P10|804)$/;
 /** It reads the whole table, but holds no lock that the application waits for. */
 const ONLY_VALIDATES = /^alter table [^,]* validate constraint [^,]*$/;
 
+/** to_regclass would fail for a schema that only `owner_role` may use. */
+const FIND = `
+  SELECT c.oid FROM parse_ident($1, false) AS parts, pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+  WHERE relname = parts[cardinality(parts)]::name
+    AND CASE cardinality(parts) WHEN 1 THEN pg_table_is_visible(c.oid) ELSE nspname = parts[1]::name END`;
+
 export interface Postponed extends Trial {
   table: Relation;
   sql: string;
@@ -98,7 +104,7 @@ export class Postponer {
     const { connection, catalog, hidden } = this.visible;
     let table: Relation | undefined;
     const onRow: Step["onRow"] = ([oid]) => table = catalog.get(Number(oid));
-    await connection.run(this.settings.around([{ sql: "SELECT to_regclass($1)::oid", values: [name], onRow }]));
+    await connection.run(this.settings.around([{ sql: FIND, values: [name], onRow }]));
     return table?.kind === "table" && !hidden.hasTable(table) && isBig(await sizeOfTable(connection, table.oid))
       ? table
       : undefined;
