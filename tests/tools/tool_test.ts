@@ -19,7 +19,7 @@ test("a tool declared with db:read is handed nothing that writes, whatever its g
       action: defineTool({ scope, action: () => ({ summary: "", run }) }).action({}),
     });
   }
-  assert.deepEqual(handed, { "db:read": ["list", "describe", "query", "changes"], "db:write": ["insert"] });
+  assert.deepEqual(handed, { "db:read": ["list", "describe", "query", "changes", "requests"], "db:write": ["insert"] });
   // What a tool returns cannot raise its scope.
   const posing = defineTool({ scope: "db:read", action: () => ({ scope: "db:delete", proposal: DELETE }) });
   assert.equal(
@@ -34,7 +34,7 @@ test("the engine refuses a job that its access does not cover", async (world) =>
   const hooks = { intend() {} };
   const answers = await world.unchanged(async () => [
     await database.rehearse(DELETE, as("db:read"), () => {}),
-    await database.apply(DELETE, "", as("db:write"), hooks),
+    await database.apply(DELETE, as("db:write"), hooks),
     await database.insert({ table: "u", columns: [], rows: [[]] }, as("db:read"), hooks),
     await database.query({ sql: "SELECT 1", params: [], offset: 0 }, as("db:write")),
   ]);
