@@ -29,10 +29,13 @@ export interface Compiled {
   /** Set if it changes the schema, with the table or view that it alters or drops. */
   schema?: { altered?: Table; dropped?: Table };
   reindexes?: boolean;
+  setsCounters?: boolean;
   warnings?: string[];
 }
 
 export const HOLDS_NO_ROWS = "That virtual table holds no rows of its own. Change the table that it is built from.";
+
+const SETS_COUNTERS = /^(insert|replace|update|delete) (or \w+ )?(into |from )?(main \. )?sqlite_sequence\b/;
 
 const TEMPORARY: number[] = [
   constants.SQLITE_CREATE_TEMP_INDEX,
@@ -92,6 +95,15 @@ function compileRows(visible: VisibleSchema, sql: AgentSql, created: string[], i
     }
   }
   return { sql: sql.strict, values: sql.values, words, writeSet, reindexes: isUpkeep && storageOf(target) === "index" };
+}
+
+/** A script may say where the ids of an AUTOINCREMENT table go on. */
+function compileCounters(visible: VisibleSchema, sql: AgentSql): Compiled {
+  requireScope(visible.access, "db:schema");
+  const others = rowsJudge(visible, sql);
+  const judge: Judge = (operation) => operation.subject === "sqlite_sequence" ? undefined : others(operation);
+  const writeSet = writeSetOf(visible, sql.strict, judge);
+  return { sql: sql.strict, values: sql.values, words: plainWords(sql.text), writeSet, setsCounters: true };
 }
 
 function compileSchema(visible: VisibleSchema, sql: AgentSql): Compiled {
@@ -156,6 +168,8 @@ function compileDescribed(visible: VisibleSchema, statement: Exclude<Statement, 
 
 function compileSql(visible: VisibleSchema, sql: AgentSql, statement: Statement, created: string[]): Compiled {
   const [verb, isScript] = [sql.words[0]!, isFromScript(statement)];
+  const head = plainWords(sql.text).slice(0, 8).join(" ");
+  if (isScript && !visible.hidden.any && SETS_COUNTERS.test(head)) return compileCounters(visible, sql);
   const isQuery = isScript && /^(select|with)$/.test(verb) &&
     !sql.words.some((word) => /^(into|update|delete)$/.test(word));
   if (/^(insert|replace|update|delete|with)$/.test(verb) && !isQuery) {

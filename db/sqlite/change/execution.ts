@@ -63,7 +63,7 @@ export class Execution {
 
   /** `work` runs the statement, once or for many rows. */
   execute(
-    { sql, values, words, writeSet, schema, reindexes = false, warnings = [] }: Compiled,
+    { sql, values, words, writeSet, schema, reindexes = false, setsCounters = false, warnings = [] }: Compiled,
     work: () => void,
   ): void {
     const { log, start } = this;
@@ -79,6 +79,7 @@ export class Execution {
     for (const name of writeSet.concealed) this.concealed.add(name);
     this.warnings.push(...warnings);
     this.reindexes ||= reindexes;
+    this.baseline.setsCounters ||= setsCounters;
     this.ignores ||= writeSet.ignores || words.includes("nothing");
     try {
       start.connection.judged(whileRunning, work);

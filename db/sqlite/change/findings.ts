@@ -23,6 +23,8 @@ export interface Extras {
   indexes: string[];
   /** AUTOINCREMENT counters that the change moved, as decimal text. Null where there was none. */
   sequences: { table: string; before: string | null; after: string | null }[];
+  /** Set if a script wrote those counters itself. */
+  setsCounters?: boolean;
   /** Statements that give a search table that was dropped its own settings again. */
   settings: Record<string, string[]>;
   /** See `countOnReusedKeys`. More of them at the undo means later rows that it would attach to another parent. */
@@ -38,6 +40,7 @@ export class Baseline {
   readonly warnings: string[] = [];
   worked?: Set<string>;
   header?: Definition[];
+  setsCounters = false;
 
   constructor(readonly visible: VisibleSchema) {
     this.sequences = readSequences(visible.connection);
@@ -187,15 +190,20 @@ export function record(
       .map((table) => ({ table, before: baseline.sequences.get(table) ?? null, after: sequences.get(table) ?? null }))
       .filter(({ before, after }) => before !== after),
   };
+  const counters = baseline.setsCounters ? engine.sequences : [];
+  engine.setsCounters = counters.length > 0 || undefined;
   return {
     schema: schema.map((change) => ({ ...change, hidden: hidden.hasAnyOf(change.before ?? "") || undefined })),
-    uncounted: [...uncounted.keys()],
+    uncounted: [...uncounted.keys(), ...engine.setsCounters ? ["sqlite_sequence"] : []],
     broken,
     engine,
-    basis: [...outcome.definitions].sort(),
+    basis: [...outcome.definitions, ...counters.map(({ table, after }) => `${table} ${after}`)].sort(),
     irreversible: lost && `${lost[0]} is a virtual table that cannot give its rows back.`,
     warnings: [
       ...baseline.warnings,
+      ...counters.map(({ table, before, after }) =>
+        `The AUTOINCREMENT counter of ${table} goes from ${before ?? 0} to ${after ?? 0}.`
+      ),
       ...lost
         ? []
         : unkept.map(([name]) =>

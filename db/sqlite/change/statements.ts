@@ -83,8 +83,9 @@ export function runStatements(
   const skips = skipped.map(([table, count]) =>
     `${count} matching ${count === 1 ? "row" : "rows"} of ${table} would be skipped ${why}`
   );
+  const writesStorage = run.reindexes || findings.uncounted.includes("sqlite_sequence");
   if (
-    !mayBeEmpty && !run.reindexes && findings.schema.length === 0 &&
+    !mayBeEmpty && !writesStorage && findings.schema.length === 0 &&
     recorder.tables.every((table) => sizeOf(table) === 0)
   ) {
     const inserts = run.ignores && statements[0]!.kind === "sql"

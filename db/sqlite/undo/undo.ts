@@ -53,6 +53,9 @@ function checkSchema({ connection, schema }: VisibleSchema, { tables, schema: ch
 /** A counter that has moved on since stays where it is, so that no id is handed out twice. */
 function resetSequences(connection: Connection, found: Map<string, string>, { engine, tables }: KeptManifest): void {
   const wanted = new Map<string, string | null | undefined>();
+  for (const { table, before, after } of engine.setsCounters ? engine.sequences : []) {
+    if ((found.get(table) ?? null) === after) wanted.set(table, before);
+  }
   for (const { before, after, parentOf } of tables) {
     if (before === undefined || parentOf) continue;
     const [then, left] = [before, after].map((name) => engine.sequences.find(({ table }) => table === name));
@@ -159,6 +162,7 @@ export function runUndo(start: VisibleSchema, { reverse, batch }: Reversal, reco
   if (counts.some(([key, count]) => count > (known![key] ?? 0))) conflict({ kind: "key_handed_over" });
 
   const baseline = new Baseline(start);
+  baseline.setsCounters = !!copy.engine.setsCounters;
   for (const { after } of copy.schema) baseline.beforeSchemaChange(schema.find(after ?? ""));
   const now = seenAs(start.access, start, write(start, copy, stages));
   resetSequences(connection, baseline.sequences, copy);

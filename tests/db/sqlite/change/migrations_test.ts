@@ -242,3 +242,21 @@ test("a script may rebuild a search index", {
   await agent.refused("not_permitted", "apply_changes", command("delete-all"));
   assert.deepEqual(world.column("SELECT rowid FROM found('lamp')"), [11]);
 });
+
+test("a script may set an AUTOINCREMENT counter, and says so", { sql: AROUND }, async (world) => {
+  const agent = await world.agent(WITH_SCHEMA);
+  const args = { script: "UPDATE sqlite_sequence SET seq = 100 WHERE name = 'c'", reason: "Start later" };
+  const { warnings } = await agent.ok("apply_changes", { ...args, dry_run: true });
+  assert.match(`${warnings}`, /counter of c goes from 9 to 100/);
+  await roundTrip(world, agent, args, ({ summary }) => {
+    assert.match(summary, /^Write sqlite_sequence/);
+    assert.deepEqual(world.column("SELECT seq FROM sqlite_sequence"), [100]);
+  });
+  const { undo_id } = await world.confirmed(agent, "apply_changes", {
+    ...args,
+    script: `${args.script}; DELETE FROM o`,
+  });
+  world.exec("INSERT INTO c (v) VALUES ('later')");
+  await world.confirmed(agent, "undo", { undo_id });
+  assert.deepEqual(world.column("SELECT seq FROM sqlite_sequence"), [101]);
+});
