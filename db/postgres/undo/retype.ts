@@ -1,6 +1,6 @@
 /** Gives columns their old types. The rows of the copy get their old values, and other rows must lose nothing by a cast. */
 import { conflict, UndoConflict } from "../../change/conflicts.ts";
-import type { Catalog, Column, Table } from "../catalog.ts";
+import type { Catalog, Column, Relation, Table } from "../catalog.ts";
 import { HELD_TYPES } from "../change/held_types.ts";
 import { at, bytesOf, RowReader, whyNotWhole } from "../change/rows.ts";
 import type { Connection, Step } from "../connection.ts";
@@ -32,6 +32,7 @@ const collationOf = ({ definition }: { definition: string }): string =>
 export async function findRetypings(
   connection: Connection,
   catalog: Catalog,
+  relations: Relation[],
   tables: Restored[],
   replaced: { host: number; name: string }[],
 ): Promise<Retyping[]> {
@@ -40,7 +41,7 @@ export async function findRetypings(
     ? await connection.records<Holder>(HOLDERS, `{${replaced.map(({ host }) => host)}}`)
     : [];
   const retypings: Retyping[] = [];
-  for (const relation of catalog.relations.filter(({ kind }) => kind === "table")) {
+  for (const relation of relations.filter(({ kind }) => kind === "table")) {
     const restored = tables.find(({ layout }) => layout.is && layout.was?.sql === relation.sql);
     const held = holders.filter(({ host }) => host === relation.oid);
     if (!restored && held.length === 0) continue;

@@ -111,7 +111,8 @@ export class SchemaUndo {
     const replaced = touched.filter(({ before, now }) =>
       before && isType(now) && before.clauses[0]!.make !== now.clauses[0]!.make
     ).map(({ now }) => now);
-    const retypings = await findRetypings(this.#connection, this.#catalog, this.tables, replaced);
+    const staying = this.#catalog.relations.filter(({ oid }) => !newTables(touched).some(({ host }) => host === oid));
+    const retypings = await findRetypings(this.#connection, this.#catalog, staying, this.tables, replaced);
     await this.#takeDown(touched, all, replaced, retypings);
 
     const layouts = this.tables.map(({ layout }) => layout);

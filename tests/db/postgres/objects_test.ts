@@ -41,7 +41,10 @@ async function roundTrips(setup, cases) {
 test("enums, domains and composite types are shown and undone", () =>
   roundTrips(OBJECTS, [
     ["CREATE TYPE size AS ENUM ('s', 'm'); ALTER TABLE u ADD size size NOT NULL DEFAULT 's'", "altered u,created size"],
-    ["ALTER TYPE mood ADD VALUE 'calm' BEFORE 'glad'", "altered mood"],
+    [
+      "ALTER TYPE mood ADD VALUE 'calm' BEFORE 'glad'; CREATE TABLE diary (mood mood); ALTER TABLE u ADD mood mood",
+      "altered u,altered mood,created diary",
+    ],
     ["ALTER TYPE mood RENAME VALUE 'sad' TO 'low'", "altered note,altered mood"],
     ["ALTER TYPE mood RENAME TO feeling", "altered note,altered feeling,altered glad"],
     [
