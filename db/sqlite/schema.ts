@@ -55,7 +55,7 @@ export class Schema {
   readonly #columns = new Map<Table, Column[]>();
   readonly #keys = new Map<Table, ForeignKey[]>();
 
-  constructor(private readonly connection: Connection) {
+  constructor(private connection: Connection) {
     this.definitions = connection.records(`
       SELECT type, name, tbl_name AS 'table', sql FROM main.sqlite_schema
       WHERE sql IS NOT NULL AND substr(name, 1, 7) <> 'sqlite_' ORDER BY rowid`);
@@ -67,11 +67,15 @@ export class Schema {
       sql,
     }));
     this.#byName = new Map(this.tables.map((table) => [fold(table.name), table]));
-    for (const table of this.tables) {
-      if (table.kind === "table") this.#findOwner(table);
-      // A virtual table prepares statements of its own when it is first used, which must not happen under a guard.
-      if (table.kind === "virtual") this.#connect(table);
-    }
+    for (const table of this.tables) if (table.kind === "table") this.#findOwner(table);
+    this.moveTo(connection);
+  }
+
+  /** For another connection to a database with the very same definitions. */
+  moveTo(connection: Connection): void {
+    this.connection = connection;
+    // A virtual table prepares statements of its own when it is first used, which must not happen under a guard.
+    for (const table of this.tables) if (table.kind === "virtual") this.#connect(table);
   }
 
   find(name: string): Table | undefined {
@@ -126,6 +130,7 @@ export class Schema {
 
   #connect(table: Table): void {
     try {
+      this.#columns.delete(table);
       this.columns(table);
     } catch { /* Its module is not loaded. Whoever uses the table will hear of that. */ }
   }

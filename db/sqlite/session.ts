@@ -28,6 +28,8 @@ const JOBS = {
   apply: ["db:delete", "write"],
 } as const;
 
+const DEFINITIONS = "SELECT group_concat(length(sql) || sql) FROM main.sqlite_schema";
+
 interface Open {
   connection: Connection;
   /** Equal for as long as it is the same file. */
@@ -40,6 +42,8 @@ interface Open {
 
 export class Session implements Disposable {
   #open?: Open;
+  /** What the last read made of the schema. It outlives the connection, and is known by the text of all definitions. */
+  #known?: { key: string; visible: VisibleSchema };
 
   constructor(private readonly setup: Setup) {}
 
@@ -140,6 +144,7 @@ export class Session implements Disposable {
    * Closing after a change is also what disposes of the change's temporary tables and triggers.
    */
   #release(afterChange: boolean): void {
+    if (afterChange) this.#known = undefined;
     if (afterChange || this.#open?.isWal !== false) this[Symbol.dispose]();
   }
 
@@ -152,7 +157,12 @@ export class Session implements Disposable {
     if (pragma("application_id") === this.setup.forbiddenApplicationId) {
       throw new Rejection("database_unavailable", "it is this server's own state file. Choose another database.");
     }
-    open.cached = { key, visible: new VisibleSchema(open.connection, access) };
-    return open.cached.visible;
+    const { connection } = open;
+    const text = `${JSON.stringify(access)} ${connection.first(DEFINITIONS)![0]}`;
+    const visible = this.#known?.key === text
+      ? this.#known.visible.movedTo(connection)
+      : new VisibleSchema(connection, access);
+    [open.cached, this.#known] = [{ key, visible }, { key: text, visible }];
+    return visible;
   }
 }

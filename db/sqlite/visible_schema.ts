@@ -10,7 +10,6 @@ export const IS_STORAGE = "That table is the storage of a virtual table. Change 
 
 /** The database as an agent may see it. A hidden name is answered exactly like one that does not exist. */
 export class VisibleSchema {
-  readonly hidden: Hidden;
   /** False for a caller that may write but must learn nothing else. */
   readonly mayRead: boolean;
 
@@ -18,9 +17,15 @@ export class VisibleSchema {
     readonly connection: Connection,
     readonly access: Access,
     readonly schema: Schema = new Schema(connection),
+    readonly hidden: Hidden = new Hidden(schema, access),
   ) {
-    this.hidden = new Hidden(schema, access);
     this.mayRead = access.scopes.includes("db:read");
+  }
+
+  /** For another connection to a database with the very same definitions. This one is not to be used afterwards. */
+  movedTo(connection: Connection): VisibleSchema {
+    this.schema.moveTo(connection);
+    return new VisibleSchema(connection, this.access, this.schema, this.hidden);
   }
 
   get tables(): Table[] {

@@ -1,5 +1,6 @@
 // The server lives beside the owner's application, and beside its own slow calls.
 import assert from "node:assert/strict";
+import { DatabaseSync } from "node:sqlite";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ENDLESS, test } from "../../support/world.ts";
 
@@ -92,4 +93,24 @@ test("writes that arrive together all land", async (world) => {
   const agent = await world.agent();
   await Promise.all(Array.from({ length: 40 }, () => agent.ok("insert_row", { table: "u", data: {} })));
   assert.deepEqual(world.column("SELECT count(*) FROM u"), [43]);
+});
+
+test("a WAL file that is replaced between calls is read afresh, and what is hidden follows its schema", {
+  base:
+    "PRAGMA journal_mode = wal; CREATE TABLE t(a, pin); INSERT INTO t VALUES (1, 2); CREATE VIEW v AS SELECT a FROM t;",
+  settings: { hide: ["t.pin"] },
+}, async (world) => {
+  const agent = await world.agent();
+  const names = async () => (await agent.ok("list_tables")).tables.map(({ name }) => name);
+  assert.deepEqual([await names(), await agent.rows("SELECT * FROM v")], [["t", "v"], [[1]]]);
+  world.exec("UPDATE t SET a = 9");
+  {
+    // As many schema changes as the first file has had, so the two have the same schema_version.
+    using other = new DatabaseSync(`${world.database}.new`);
+    other.exec(`PRAGMA journal_mode = wal; CREATE TABLE t(a, pin); INSERT INTO t VALUES (3, 4);
+      CREATE VIEW v AS SELECT pin FROM t`);
+  }
+  Deno.renameSync(`${world.database}.new`, world.database);
+  assert.deepEqual([await names(), await agent.rows("SELECT a FROM t")], [["t"], [[3]]]);
+  await agent.refused("not_permitted", "run_query", { sql: "SELECT * FROM v" });
 });
