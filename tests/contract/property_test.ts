@@ -143,7 +143,7 @@ contract("property: only what was shown is committed, no later write is lost, an
     const after = await readRows(world);
     return [after, difference(before, after)];
   };
-  const cases = [schemas, changes, applicationWrites, applicationWrites, fc.nat(4)];
+  const cases = [schemas, changes, applicationWrites, applicationWrites, fc.nat(2)];
   const holds = fc.asyncProperty(...cases, async (schema, steps, early, late, mode) => {
     await world.exec(schemaOf(engine, schema));
     const inBatches = mode === 0 && !/insert|move/.test(steps[0].kind);
@@ -165,18 +165,19 @@ contract("property: only what was shown is committed, no later write is lost, an
     const done = await agent.call("apply_changes", { ...args, action_attestation_id: asked.attestation });
     const after = await readRows(world);
     const made = difference(before, after);
+    // With no key, a row is known by all its values.
+    const hasKey = (id) => schema[TABLES.indexOf(id.split(" ")[0])].key !== "none";
+    const isInert = [...disturbed].every(([id, row]) =>
+      altered(row).every((name) => name === "hits") && (!shown.has(id) || (shown.get(id).after && hasKey(id)))
+    );
     if (!done.value) {
       assert.deepEqual(after, before);
-      // With no key, a row is known by all its values.
-      const hasKey = (id) => schema[TABLES.indexOf(id.split(" ")[0])].key !== "none";
-      const isInert = [...disturbed].every(([id, row]) =>
-        altered(row).every((name) => name === "hits") && (!shown.has(id) || (shown.get(id).after && hasKey(id)))
-      );
       assert.ok(!isInert, `nothing that it rests on has changed: ${done.text}`);
       if (done.attestation) store.confirmations.settle(store.confirmations.byId(done.attestation), "withdrawn", {});
       return count("stopped by the application's write");
     }
-    checkAsShown(made, shown, request, inBatches && disturbed.size > 0);
+    checkAsShown(made, shown, request, inBatches && !isInert);
+    if (inBatches && isInert) assert.deepEqual([done.value.skipped, done.value.stopped], [0, undefined]);
     count(`committed${inBatches ? " in batches" : ""}${disturbed.size > 0 ? " beside a write" : ""}`);
     const { undo_id } = done.value;
     if (!undo_id) {
@@ -202,5 +203,7 @@ contract("property: only what was shown is committed, no later write is lost, an
   const [seed, numRuns] = [Number(Deno.env.get("SEED") ?? 1), Number(Deno.env.get("RUNS") ?? 30)];
   await fc.assert(holds, { seed, numRuns, endOnFailure: true });
   if (Deno.env.has("RUNS")) console.log(tally);
-  assert.ok(tally["undone"] > 0 && tally["undone beside a write"] > 0, JSON.stringify(tally));
+  for (const outcome of ["undone", "undone beside a write", "committed in batches beside a write"]) {
+    assert.ok(tally[outcome] > 0, `${outcome}: ${JSON.stringify(tally)}`);
+  }
 });
