@@ -29,7 +29,7 @@ function replyOf(outcome: Outcome): Reply {
 /** Resolves to nothing if the time comes first. */
 function until<T>(deadline: number, work: Promise<T>): Promise<T | undefined> {
   const { promise, resolve } = Promise.withResolvers<undefined>();
-  const timer = setTimeout(() => resolve(undefined), deadline - performance.now());
+  const timer = setTimeout(() => resolve(undefined), Math.max(0, deadline - performance.now()));
   return Promise.race([work, promise]).finally(() => clearTimeout(timer));
 }
 

@@ -3,7 +3,6 @@ import {
   createMcpHandler,
   isLegacyRequest,
   type McpHttpHandler,
-  SUPPORTED_PROTOCOL_VERSIONS,
   WebStandardStreamableHTTPServerTransport,
 } from "@modelcontextprotocol/server";
 import { type Context, Hono } from "hono";
@@ -24,7 +23,6 @@ import { Problem } from "../../auth/problem.ts";
 import { collectEvery } from "../../db/runtime/heap.ts";
 import type { Sender } from "./call.ts";
 import { scopeChallenge, scopesToAskFor, tokenChallenge } from "./challenge.ts";
-import { answerRead, asPlainRead } from "./plain_read.ts";
 import { createServer, MAX_MESSAGE_LENGTH } from "./server.ts";
 
 const MAX_REQUESTS_FOR_EACH_GRANT = 64;
@@ -89,16 +87,8 @@ function withUsualAccept(c: Context): Request {
   return new Request(raw.url, { method: raw.method, headers, signal: raw.signal });
 }
 
-function hasUsualHeaders({ headers }: Request): boolean {
-  return headers.get("accept") === BOTH_TYPES &&
-    headers.get("content-type") === "application/json" &&
-    SUPPORTED_PROTOCOL_VERSIONS.includes(headers.get("mcp-protocol-version") ?? "");
-}
-
 /** Up to 2025-11-25. The SDK's own fallback answers with an event stream, which costs more and has nothing to carry. */
 async function serveLegacy(gate: Gate, bearer: Bearer, request: Request, parsedBody: Message): Promise<Response> {
-  const read = hasUsualHeaders(request) && asPlainRead(parsedBody);
-  if (read) return Response.json(await answerRead(gate, bearer, read));
   const server = createServer(gate, "legacy", bearer);
   const transport = new WebStandardStreamableHTTPServerTransport({ enableJsonResponse: true });
   await server.connect(transport);

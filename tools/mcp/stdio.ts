@@ -13,7 +13,6 @@ import type { Gate } from "../../auth/gate/gate.ts";
 import { collectEvery } from "../../db/runtime/heap.ts";
 import { readStdin, writeStdout } from "../../db/runtime/lines.ts";
 import { createServer, MAX_MESSAGE_LENGTH } from "./server.ts";
-import { StdioReads } from "./stdio_reads.ts";
 
 /** Calls that were piped in just before the end of input get this long to finish. */
 const GRACE_MS = 100;
@@ -33,12 +32,7 @@ function reject(id: unknown, code: number, message: string): void {
   send({ jsonrpc: "2.0", id: typeof id === "string" || typeof id === "number" ? id : null, error: { code, message } });
 }
 
-function receive(
-  deliver: (message: JSONRPCMessage) => void,
-  takeRead: (message: unknown) => boolean,
-  line: string,
-  cut: boolean,
-): void {
+function receive(deliver: (message: JSONRPCMessage) => void, line: string, cut: boolean): void {
   if (cut) {
     // Only the two ends of the line were kept. Clients put the id before the parameters or after them.
     const id = /^[^[]*?"id":\s*(\d+|"[\w-]*")(?=.*"params")|"id":\s*(\d+|"[\w-]*")[^{}]*\}\s*$/.exec(line);
@@ -53,7 +47,6 @@ function receive(
   } catch {
     return reject(null, -32700, "The line is not JSON. Send one JSON-RPC message on each line.");
   }
-  if (takeRead(message)) return;
   if (KINDS.some((isKind) => isKind(message))) deliver(message);
   else if (!message?.result && !message?.error) {
     reject(message?.id, -32600, "The line is not one JSON-RPC 2.0 message.");
@@ -67,16 +60,11 @@ export async function serveStdio(gate: Gate): Promise<void> {
     send: (message) => Promise.resolve(send(message)),
     close: () => Promise.resolve(transport.onclose?.()),
   };
-  const reads = new StdioReads(gate, send);
-  const server = serveConnection(({ era }) => {
-    const server = createServer(gate, era);
-    reads.server = era === "legacy" ? server : undefined;
-    return server;
-  }, { transport });
+  const server = serveConnection(({ era }) => createServer(gate, era), { transport });
   const worked = collectEvery(400);
   await Promise.race([
     readStdin((line, cut) => {
-      receive(transport.onmessage!, (message) => reads.take(message), line, cut);
+      receive(transport.onmessage!, line, cut);
       worked();
     }, MAX_MESSAGE_LENGTH),
     new Promise<void>((stop) =>
@@ -87,6 +75,5 @@ export async function serveStdio(gate: Gate): Promise<void> {
   await sleep(0);
   await Promise.race([gate.drained(), sleep(GRACE_MS)]);
   await sleep(0);
-  reads.cancelAll();
   await server.close();
 }

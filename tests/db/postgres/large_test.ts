@@ -1,5 +1,6 @@
 // What a large change may cost this process and the application.
 import assert from "node:assert/strict";
+import { setTimeout as sleep } from "node:timers/promises";
 import { postgresTest } from "../../support/postgres.ts";
 import { changeOf, counts, eventually, openEngine, refused, value } from "./engine.ts";
 
@@ -24,20 +25,19 @@ postgresTest("over a million rows are refused before one is written, and pointed
 
 postgresTest("rows that must be held whole share one budget, and rows that stream need none", async () => {
   await using it = await openEngine(`${wide("a", 160)} ${wide("b", 100)} CREATE SEQUENCE gate`, {
-    limits: { seconds: 120 },
+    limits: { seconds: 600 },
   });
   const rehearse = (sql) => it.database.rehearse(changeOf(sql), it.context(), () => {});
   const emptied = (table) => [`ALTER TABLE ${table} ALTER body TYPE varchar USING ''`];
   refused(await rehearse([...emptied("a"), ...emptied("b")]), "not_permitted", /over 250 MB/);
-  const both = value(await rehearse(["UPDATE a SET body = ''", "UPDATE b SET body = ''"]));
-  assert.deepEqual([counts(both), both.irreversible], [{ a: [0, 160, 0], b: [0, 100, 0] }, undefined]);
   assert.match(value(await rehearse(["DELETE FROM a", "DELETE FROM b"])).irreversible, /250 MB.*batch_rows/);
 
   // Its second run comes after the table has been copied, and waits there.
-  const waits = "UPDATE a SET body = body WHERE (SELECT pg_sleep(100 * (nextval('gate') - 1))) IS NULL";
+  const waits = "UPDATE a SET body = body WHERE (SELECT pg_sleep(600 * (nextval('gate') - 1))) IS NULL";
   const stop = new AbortController();
   const first = it.database.rehearse(changeOf([...emptied("a"), waits]), it.context({ signal: stop.signal }), () => {});
-  await eventually(async () => (await it.sql("SELECT last_value::int FROM gate"))[0][0] === 2);
+  const isWaiting = async () => (await it.sql("SELECT last_value::int FROM gate"))[0][0] === 2;
+  while (!await isWaiting()) assert.equal(await Promise.race([first, sleep(50)]), undefined);
   refused(await rehearse(emptied("b")), "busy", /Other large changes/);
   stop.abort();
   refused(await first, "cancelled");

@@ -1,6 +1,5 @@
 // The real processes, over real stdio: what each may do, and that none outstays its welcome.
 import assert from "node:assert/strict";
-import { setTimeout as sleep } from "node:timers/promises";
 import { spawn } from "node:child_process";
 import { createInterface } from "node:readline";
 import { descendants, ENV, isAlive, ROOT, run, taskArguments, until } from "../../support/process.ts";
@@ -161,29 +160,19 @@ test("a request whose id is 0 is answered, and can be cancelled, in each older v
   }
 });
 
-test("a read is answered alike with and without the SDK, and overtakes no call before it", async (world) => {
+test("a read overtakes no call before it", async (world) => {
   const { token } = await world.agent();
   const { send, next } = await rawServer(world);
-  const call = (id, name, args, _meta) =>
+  const call = (id, name, args) =>
     JSON.stringify({
       jsonrpc: "2.0",
       id,
       method: "tools/call",
-      params: { name, arguments: { ...args, agentadmit_token: token }, _meta },
+      params: { name, arguments: { ...args, agentadmit_token: token } },
     });
   const clientInfo = { name: "raw", version: "1" };
   send({ id: 0, method: "initialize", params: { protocolVersion: "2025-06-18", capabilities: {}, clientInfo } });
   await next();
-  for (const sql of ["SELECT * FROM u", "SELECT nothing", 7]) {
-    const answers = [];
-    // The protocol's own prefix sends a call through the SDK.
-    for (const _meta of [{ "io.modelcontextprotocol/other": 1 }, { progressToken: 1 }]) {
-      await sleep(20);
-      send(call(1, "run_query", { sql }, _meta));
-      answers.push(await next());
-    }
-    assert.deepEqual(answers[1], answers[0]);
-  }
   send(
     [
       call(2, "insert_row", { table: "u", data: { name: "Di" } }),

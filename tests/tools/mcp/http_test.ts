@@ -130,7 +130,6 @@ test("the HTTP transport", async (world, { step }) => {
         assert.equal((await service.rpc(tokens, body)).status, 400, body);
       }
       assert.equal((await service.rpc(tokens, insert, { "content-type": "text/plain" })).status, 415);
-      // A read does not pass through the SDK, and is held to the same headers.
       const listing = { method: "tools/call", params: { name: "list_tables" }, id: 1 };
       for (
         const [headers, status] of [[{ "content-type": "text/plain" }, 415], [{ accept: "text/html" }, 406]]
