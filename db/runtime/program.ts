@@ -5,15 +5,6 @@ export interface Program {
   entry?: string;
 }
 
-export interface Child {
-  send(text: string): void;
-  output: ReadableStream<Uint8Array>;
-  /** Closes the child's input, which asks it to finish. */
-  end(): void;
-  kill(): void;
-  exited: Promise<Deno.CommandStatus>;
-}
-
 /** The supervisor and its workers cannot load a package even by mistake. */
 const OWN_CODE_ONLY = ["--no-prompt", "--no-config", "--no-lock", "--no-npm", "--no-remote"];
 
@@ -35,34 +26,16 @@ export function childEnvironment(): Record<string, string> {
   return Object.fromEntries(PASSED_ON.map((name) => [name, readVariable(name)]).filter(([, value]) => value));
 }
 
-/** `ps` and `serve --permissions` show the supervisor as "keeper" and a worker as "engine". */
-export function startRole(
-  program: Program,
+/**
+ * How to start this program again. `ps` and `serve --permissions` show the supervisor as "keeper" and a worker as
+ * "engine". `env` is to be its whole environment, since the rest may hold an API key or a password.
+ */
+export function commandOf(
+  { entry }: Program,
   role: "keeper" | "engine",
   permissions: string[],
   env: Record<string, string>,
-): Child {
-  const process = new Deno.Command(program.executable, {
-    args: program.entry ? ["run", ...OWN_CODE_ONLY, ...permissions, program.entry, role] : [role],
-    // The rest of the environment may hold an API key or a password.
-    clearEnv: true,
-    env: { ...env, DENO_NO_UPDATE_CHECK: "1" },
-    stdin: "piped",
-    stdout: "piped",
-  }).spawn();
-  const input = process.stdin.getWriter();
-  const encoder = new TextEncoder();
-  // A child that died shows as the end of its output, which is where it is handled.
-  const ignore = (): void => {};
-  return {
-    send: (text) => void input.write(encoder.encode(text)).catch(ignore),
-    output: process.stdout,
-    end: () => void input.close().catch(ignore),
-    kill() {
-      try {
-        process.kill("SIGKILL");
-      } catch { /* It has already exited. */ }
-    },
-    exited: process.status,
-  };
+): { args: string[]; env: Record<string, string> } {
+  const args = entry ? ["run", ...OWN_CODE_ONLY, ...permissions, entry, role] : [role];
+  return { args, env: { ...env, DENO_NO_UPDATE_CHECK: "1" } };
 }

@@ -1,8 +1,6 @@
 /** The workers of one database, and the jobs that wait for one. */
 import { type Answer, type Failure, failure } from "../../database.ts";
-import { readLines, writeStdout } from "../../runtime/lines.ts";
-import { type Child, grantable, type Program, startRole } from "../../runtime/program.ts";
-import { held } from "../../runtime/sandbox.ts";
+import type { Link, WorkerProcess } from "./link.ts";
 import { frame, type Message, type Opening, type Ready, unframe } from "./protocol.ts";
 import { MAX_WORKER_BYTES } from "./watchdog.ts";
 
@@ -15,7 +13,7 @@ const SPARE_WORKER_SECONDS = 30;
 type Timer = ReturnType<typeof setTimeout>;
 
 interface Worker {
-  child: Child;
+  child: WorkerProcess;
   state: "starting" | "idle" | "working" | "committing" | "stopping";
   job?: number;
   /** What the job's caller is told if the worker ends before it answers. */
@@ -44,20 +42,23 @@ export class Pool {
   #closing = false;
   #stall?: Timer;
 
+  /** `deliver` takes what the workers say. The pool's one `ready` has the id of its opening. */
   constructor(
-    private readonly program: Program,
-    private readonly env: Record<string, string>,
-    private readonly pool: number,
+    private readonly link: Link,
+    private readonly id: number,
     private readonly opening: Opening,
+    private readonly deliver: (message: Message) => void,
   ) {
     this.#start();
   }
 
-  fromGate({ id, verb }: Message, line: string): void {
-    if (verb === "job") {
-      this.#queue.set(id, { line });
-      return this.#dispatch();
-    }
+  run(id: number, job: string): void {
+    this.#queue.set(id, { line: frame(id, "job", job) });
+    this.#dispatch();
+  }
+
+  /** Answers what a job has asked, or stops it. */
+  tell(id: number, verb: "part" | "commit" | "rollback" | "cancel", body?: string): void {
     const worker = [...this.#workers].find(({ job }) => job === id);
     if (worker?.state !== "working") return verb === "cancel" ? this.#drop(id, CANCELLED) : undefined;
     if (verb === "cancel") return this.#stop(worker, CANCELLED);
@@ -66,12 +67,14 @@ export class Pool {
       worker.exitReply = IN_DOUBT;
       this.#after(worker, this.opening.setup.seconds, () => this.#stop(worker, IN_DOUBT));
     }
-    worker.child.send(line + "\n");
+    worker.child.send(frame(id, verb, body));
   }
 
   /** A worker that is not running SQL closes its database first, which leaves no WAL file behind. */
   async close(): Promise<void> {
     this.#closing = true;
+    clearTimeout(this.#stall);
+    for (const id of this.#queue.keys()) this.#drop(id, CANCELLED);
     for (const worker of this.#workers) {
       if (worker.state === "working") this.#stop(worker, CANCELLED);
       else {
@@ -113,7 +116,7 @@ export class Pool {
     clearTimeout(this.#stall);
     this.#stall = undefined;
     Object.assign(worker, { state: "working", job: id, exitReply: CRASHED });
-    worker.child.send(line + "\n");
+    worker.child.send(line);
     const { seconds } = this.opening.setup;
     this.#after(worker, seconds, () => {
       const advice =
@@ -123,35 +126,33 @@ export class Pool {
   }
 
   #start(): void {
-    const path = grantable(this.opening.setup.path);
-    const child = startRole(this.program, "engine", [`--allow-read=${path}`, `--allow-write=${path}`], this.env);
+    const child = this.link.start(this.opening.setup.path, (line) => this.#fromWorker(worker, unframe(line)));
     const worker: Worker = { child, state: "starting" };
     this.#workers.add(worker);
-    child.send(this.#frame(this.pool, "open", this.opening));
-    readLines(child.output, (line) => this.#fromWorker(worker, line))
-      .finally(async () => {
-        const { signal } = await child.exited;
-        if (signal === "SIGTERM" && worker.state === "working") worker.exitReply = TOO_LARGE;
-        this.#ended(worker);
-      });
+    child.send(frame(this.id, "open", JSON.stringify(this.opening)));
+    child.exited.then((signal) => {
+      if (signal === "SIGTERM" && worker.state === "working") worker.exitReply = TOO_LARGE;
+      this.#ended(worker);
+    });
   }
 
-  #fromWorker(worker: Worker, line: string): void {
+  #fromWorker(worker: Worker, message: Message): void {
     if (worker.state === "stopping") return;
-    const { verb, body } = unframe(line);
-    if (verb === "ready") return this.#ready(worker, JSON.parse(body));
-    writeStdout(line + "\n");
-    if (verb === "done") this.#rest(worker);
+    if (message.verb === "ready") return this.#ready(worker, JSON.parse(message.body));
+    this.deliver(message);
+    if (message.verb === "done") this.#rest(worker);
   }
 
   #ready(worker: Worker, answer: Answer<Ready>): void {
-    if (!answer.ok) return void (worker.exitReply = answer);
+    if (!answer.ok) {
+      worker.exitReply = answer;
+      return worker.child.end();
+    }
     if (!this.#announced) {
       const linked = this.opening.setup.path !== answer.value.realPath;
       // Grants are bound to the real path, so later workers must not follow a link that has since been moved.
       this.opening.setup.path = answer.value.realPath;
-      answer.value.held = { keeper: held(this.opening.probes), ...answer.value.held };
-      writeStdout(this.#frame(this.pool, "ready", answer));
+      this.#answer(this.id, "ready", answer);
       this.#announced = true;
       // It was given the link's name, which would let it follow the link elsewhere.
       if (linked) return this.#replace(worker);
@@ -168,7 +169,8 @@ export class Pool {
   #rest(worker: Worker): void {
     Object.assign(worker, { state: "idle", job: undefined, exitReply: undefined });
     clearTimeout(worker.timer);
-    if (this.#workers.size > 1) {
+    // The oldest stays, since it may be the one with a pipe of its own.
+    if (worker !== this.#workers.values().next().value) {
       this.#after(worker, SPARE_WORKER_SECONDS, () => {
         worker.state = "stopping";
         worker.child.end();
@@ -187,9 +189,9 @@ export class Pool {
     clearTimeout(worker.timer);
     this.#workers.delete(worker);
     if (this.#closing) return;
-    if (!this.#announced) return writeStdout(this.#frame(this.pool, "ready", worker.exitReply ?? CRASHED));
+    if (!this.#announced) return this.#answer(this.id, "ready", worker.exitReply ?? CRASHED);
     if (worker.job !== undefined) {
-      writeStdout(this.#frame(worker.job, "done", worker.exitReply));
+      this.#answer(worker.job, "done", worker.exitReply);
       // A killed writer leaves a journal that only a writable handle rolls back, so open one now.
       this.#start();
     } else if (worker.state === "starting") {
@@ -204,11 +206,11 @@ export class Pool {
 
   #drop(id: number, reason: Failure): void {
     clearTimeout(this.#queue.get(id)?.timer);
-    if (this.#queue.delete(id)) writeStdout(this.#frame(id, "done", reason));
+    if (this.#queue.delete(id)) this.#answer(id, "done", reason);
   }
 
-  #frame(id: number, verb: Message["verb"], body: unknown): string {
-    return frame({ pool: this.pool, id }, verb, JSON.stringify(body));
+  #answer(id: number, verb: "ready" | "done", answer: unknown): void {
+    this.deliver({ id, verb, body: JSON.stringify(answer) });
   }
 
   #after(worker: Worker, seconds: number, action: () => void): void {

@@ -3,18 +3,42 @@
  * Starting the next worker takes run permission, which equals full access; the supervisor exists so that neither the
  * process that reads an agent's messages nor the one that runs its SQL has to hold that.
  */
-import { readStdin } from "../../runtime/lines.ts";
-import type { Program } from "../../runtime/program.ts";
-import { keepOnly } from "../../runtime/sandbox.ts";
-import { Pool } from "./pool.ts";
-import { unframe } from "./protocol.ts";
+import { readLines, readStdin, writeStdout } from "../../runtime/lines.ts";
+import { commandOf, grantable, type Program } from "../../runtime/program.ts";
+import { held, keepOnly } from "../../runtime/sandbox.ts";
+import { DIRECT_PIPE, frame, type Start, unframe } from "./protocol.ts";
+
+/** For a worker to finish its commit, once there is no gate. */
+const LAST_WAIT_MS = 1000;
+
+interface Worker {
+  child: Deno.ChildProcess;
+  input?: WritableStreamDefaultWriter<Uint8Array>;
+}
+
+const encoder = new TextEncoder();
+/** A worker that has died is reported by its exit. */
+const ignore = (): void => {};
+const kill = ({ child }: Worker): void => void Promise.try(() => child.kill("SIGKILL")).catch(ignore);
+const end = ({ input }: Worker): void => void input?.close().catch(ignore);
+
+function start(program: Program, id: number, { path, isDirect, env }: Start): Worker {
+  const permissions = [`--allow-read=${grantable(path)}`, `--allow-write=${grantable(path)}`];
+  const pipe = (isDirect ? DIRECT_PIPE : "piped") as "piped";
+  const command = { ...commandOf(program, "engine", permissions, env), clearEnv: true, stdin: pipe, stdout: pipe };
+  const child = new Deno.Command(program.executable, command).spawn();
+  const relayed = isDirect || readLines(child.stdout, (line) => writeStdout(frame(id, "line", line)));
+  Promise.all([child.status, relayed]).then(([{ signal }]) => writeStdout(frame(id, "exit", signal ?? "")));
+  return { child, input: isDirect ? undefined : child.stdin.getWriter() };
+}
 
 export async function runSupervisor(program: Program): Promise<never> {
   keepOnly("run");
-  const pools = new Map<number, Pool>();
-  let env: Record<string, string> | undefined;
+  const workers = new Map<number, Worker>();
   const close = async (): Promise<never> => {
-    await Promise.all([...pools.values()].map((pool) => pool.close()));
+    workers.forEach(end);
+    setTimeout(() => workers.forEach(kill), LAST_WAIT_MS);
+    await Promise.all(workers.values().map(({ child }) => child.status));
     Deno.exit(0);
   };
   // However the supervisor ends, it must not leave a query running with nobody to stop it.
@@ -26,11 +50,13 @@ export async function runSupervisor(program: Program): Promise<never> {
     });
   }
   await readStdin((line) => {
-    if (!env) return void (env = JSON.parse(line));
-    const message = unframe(line);
-    if (message.verb === "open") {
-      pools.set(message.pool, new Pool(program, env, message.pool, JSON.parse(message.body)));
-    } else pools.get(message.pool)!.fromGate(message, line);
+    const { id, verb, body } = unframe(line);
+    const worker = workers.get(id);
+    if (verb === "probe") writeStdout(frame(id, "probe", JSON.stringify(held(JSON.parse(body)))));
+    else if (verb === "start") {
+      workers.set(id, start(program, id, JSON.parse(body))).get(id)!.child.status.then(() => workers.delete(id));
+    } else if (verb === "line") worker?.input!.write(encoder.encode(`${body}\n`)).catch(ignore);
+    else if (worker) (verb === "end" ? end : kill)(worker);
   });
   return close();
 }

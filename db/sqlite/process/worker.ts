@@ -32,28 +32,30 @@ export function runWorker(): void {
   try {
     session.check(access);
   } catch (error) {
-    return writeStdout(
-      frame(first, "ready", JSON.stringify(failure("database_unavailable", (error as Error).message))),
-    );
+    writeStdout(frame(first.id, "ready", JSON.stringify(failure("database_unavailable", (error as Error).message))));
+    // It waits to be told, so that the news of its end does not overtake the reason.
+    return void inbox.next();
   }
   const value: Ready = { realPath: Deno.realPathSync(setup.path), held: { engine: held(probes) } };
-  writeStdout(frame(first, "ready", JSON.stringify({ ok: true, value })));
-  startWatchdog(parent);
+  writeStdout(frame(first.id, "ready", JSON.stringify({ ok: true, value })));
+  const limitTo = startWatchdog(parent);
 
   const worked = collectEvery(500);
   for (const message of inbox) {
     const started = performance.now();
+    limitTo(setup.seconds);
     // The gate is slower to store parts than a job is to make them, and a rehearsal must not hold its lock for that.
     const parts: string[] = [];
     let length = 0;
     const flush = (): void => {
-      for (const part of parts.splice(0)) writeStdout(frame(message, "kept", part));
+      for (const part of parts.splice(0)) writeStdout(frame(message.id, "kept", part));
       length = 0;
     };
     const ask = (request: string, expected: Message["verb"]): string => {
       flush();
       writeStdout(request);
       const reply = inbox.next().value;
+      if (reply?.verb === "commit") limitTo(setup.seconds);
       if (reply?.verb === expected) return reply.body;
       throw new Rejection("cancelled", "The change was rolled back.");
     };
@@ -62,11 +64,12 @@ export function runWorker(): void {
         parts.push(part);
         if ((length += part.length) > MAX_HELD_LENGTH) flush();
       },
-      nextPart: () => ask(frame(message, "need"), "part").replace(/^null$/, "") || undefined,
-      intend: (changed) => void ask(frame(message, "prepared", JSON.stringify(changed)), "commit"),
+      nextPart: () => ask(frame(message.id, "need"), "part").replace(/^null$/, "") || undefined,
+      intend: (changed) => void ask(frame(message.id, "prepared", JSON.stringify(changed)), "commit"),
     });
+    limitTo(Infinity);
     if (answer.ok) flush();
-    writeStdout(frame(message, "done", JSON.stringify(answer)));
+    writeStdout(frame(message.id, "done", JSON.stringify(answer)));
     worked(1 + message.body.length / 1000 + performance.now() - started);
   }
 }

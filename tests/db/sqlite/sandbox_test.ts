@@ -77,6 +77,18 @@ test("an endless query stops at its deadline, and its process and lock are gone"
   await agent.ok("insert_row", { table: "u", data: {} });
 });
 
+test("an endless query ends even while the gate is held up", {
+  settings: { limits: { query_seconds: 2 } },
+}, async (world) => {
+  const agent = await world.grant(await world.spawn());
+  const stopped = agent.call("run_query", { sql: ENDLESS_READ });
+  await until(() => isLocked(world));
+  Deno.kill(agent.pid, "SIGSTOP");
+  await until(() => !isLocked(world)).finally(() => Deno.kill(agent.pid, "SIGCONT"));
+  assert.match((await stopped).code, /^(timeout|database_unavailable)$/);
+  await agent.ok("list_tables");
+});
+
 test("cancelling a query ends its process, and the next call works", PATIENT, async (world) => {
   const agent = await world.grant(await world.spawn());
   const [[engine], stop] = [await enginesOf(agent.pid), new AbortController()];
