@@ -33,7 +33,7 @@ const STEPS = {
   "before the change starts": async ({ app, state, answer }) => {
     app.exec("BEGIN IMMEDIATE");
     answer();
-    await until(() => state.prepare("SELECT 1 FROM confirmations WHERE status = 'spent' AND outcome ISNULL").get());
+    await until(() => state.prepare("SELECT 1 FROM confirmations WHERE status = 'running'").get());
   },
   "with the change made but not on record": async (scene) => {
     await STEPS["before the change starts"](scene);
