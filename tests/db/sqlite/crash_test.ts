@@ -102,7 +102,7 @@ for (const [step, reach] of Object.entries(STEPS)) {
   }
 }
 
-test("a local approval is not run again after a crash, and its intent reads unknown", async (world) => {
+test("a local approval is not run again after a crash, and its intent is settled by looking", async (world) => {
   const agent = await world.grant(await world.spawn());
   const asked = await agent.ask("delete_rows", ADA);
   await world.approve(asked);
@@ -120,5 +120,5 @@ test("a local approval is not run again after a crash, and its intent reads unkn
     /used already/,
   );
   assert.deepEqual(world.column("SELECT id FROM u"), [1, 2, 3]);
-  assert.match(await world.output("audit"), /intent +allowed +unknown/);
+  assert.equal((await until(() => world.records().find(({ intent }) => intent))).outcome, "failed");
 });
