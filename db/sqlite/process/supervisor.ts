@@ -55,7 +55,7 @@ export async function runSupervisor(program: Program): Promise<never> {
     if (verb === "probe") writeStdout(frame(id, "probe", JSON.stringify(held(JSON.parse(body)))));
     else if (verb === "start") {
       workers.set(id, start(program, id, JSON.parse(body))).get(id)!.child.status.then(() => workers.delete(id));
-    } else if (verb === "line") worker?.input!.write(encoder.encode(`${body}\n`)).catch(ignore);
+    } else if (verb === "line") worker?.input?.write(encoder.encode(`${body}\n`)).catch(ignore);
     else if (worker) (verb === "end" ? end : kill)(worker);
   });
   return close();
