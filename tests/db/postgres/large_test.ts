@@ -24,7 +24,7 @@ postgresTest("over a million rows are refused before one is written, and pointed
 });
 
 postgresTest("rows that must be held whole share one budget, and rows that stream need none", async () => {
-  await using it = await openEngine(`${wide("a", 160)} ${wide("b", 100)} CREATE SEQUENCE gate`, {
+  await using it = await openEngine(`${wide("a", 200)} ${wide("b", 55)} CREATE SEQUENCE gate`, {
     limits: { seconds: 600 },
   });
   const rehearse = (sql) => it.database.rehearse(changeOf(sql), it.context(), () => {});
@@ -41,7 +41,7 @@ postgresTest("rows that must be held whole share one budget, and rows that strea
   refused(await rehearse(emptied("b")), "busy", /Other large changes/);
   stop.abort();
   refused(await first, "cancelled");
-  assert.deepEqual(counts(value(await rehearse(emptied("b")))), { b: [0, 100, 0] });
+  assert.deepEqual(counts(value(await rehearse(emptied("b")))), { b: [0, 55, 0] });
   assert.deepEqual(await it.sql("SELECT min(length(body)) FROM (TABLE a UNION ALL TABLE b) AS t"), [[1_000_000]]);
 });
 
