@@ -19,9 +19,12 @@ import { changeOf } from "./steps.ts";
 /** How long rows that are not to be kept stay at hand, in case a crash leaves their commit in doubt. */
 export const IN_DOUBT_MS = 86_400_000;
 
+/** What a big table loses is counted and not shown. Beside an application that count cannot be held to the last row. */
+const GROWTH = 1.01;
+
 /** What the human was shown, and where its rows are. */
 export interface Shown {
-  plan: Pick<Plan, "basis" | "copyDays" | "mayRead">;
+  plan: Pick<Plan, "basis" | "copyDays" | "mayRead" | "effect">;
   preview: Preview;
   copy: string;
 }
@@ -76,10 +79,14 @@ export function explainDifference(difference: Difference | string, { plan, previ
 /** What the human would have had to be told, and was not. `plain` leaves out of a warning what may differ. */
 export function findNews(
   actual: Changed,
-  { preview }: Shown,
+  { plan, preview }: Shown,
   plain: (warning: string) => string = String,
 ): string | undefined {
   if (actual.irreversible && !preview.irreversible) return "it could no longer be undone";
+  const grown = actual.effect.lost?.find(({ table, column, count }) =>
+    count > GROWTH * (plan.effect.lost?.find((loss) => loss.table === table && loss.column === column)?.count ?? 0)
+  );
+  if (grown) return `more would now be lost from ${[grown.table, grown.column ?? []].flat().join(".")}`;
   if (actual.warnings.some((text) => !preview.warnings.map(plain).includes(plain(text)))) {
     return "it has another warning now";
   }

@@ -5,13 +5,16 @@
 import { type ColumnLayout, type Layout, nameOf, type Run } from "./manifest.ts";
 import type { Cell, RowChange } from "./parts.ts";
 import { isFieldOfClock, isTimeOfRun, movedWithClock, readTime, TIME, timeIn } from "./times.ts";
+import { splitAtRandom } from "./variation.ts";
 
 const UUID = String.raw`[\da-fA-F]{8}(?:-[\da-fA-F]{4}){3}-[\da-fA-F]{12}`;
 /** Splitting at this leaves the pieces that may differ at the odd positions. */
 const PIECE = new RegExp(String.raw`(${UUID}|${TIME}|\d+(?:\.\d+)?)`);
 const IS_UUID = new RegExp(`^${UUID}$`);
-/** Such as a hash, a salted password or random bytes: one word with letters in it. */
-const TOKEN = /^"(?=.*[a-zA-Z])[\w+/=$.\\-]{6,}"$/;
+/** Such as a hash, a salted password or random bytes. */
+const RANDOM_WORD = /^[\w+/=$.\\-]{6,}$/;
+/** Beside `random()`, a shorter word could be a stored value that was only chosen at random. */
+const SEEDED_WORD_LENGTH = 16;
 const DECIMAL = /^-?\d+(\.\d+)?$/;
 
 /**
@@ -88,7 +91,8 @@ export class CellRules {
       // The agent's own update must not pass for a pointer merely because two numbers moved alike.
       const mayPoint = !shown.before || !layout.direct || column.byTrigger || this.#varies(column, is);
       if (this.#agrees(column, is, written!, mayPoint ? own : undefined)) continue;
-      if (!this.first.usesSeed || !this.#varies(column, is)) return { column: i, side: "after" };
+      // Of a few possible values, some repeat by chance. So this asks about the column, and `unexplained` about the values.
+      if (!this.first.usesSeed || !column.repeats) return { column: i, side: "after" };
       reordered.push(i);
     }
     for (const column of reordered) {
@@ -177,8 +181,14 @@ export class CellRules {
     const agrees = (piece: string, at: number): boolean =>
       piece === is[at] || (at % 2 === 1 && rules.some((rule) => rule(piece, is[at]!)));
     if (was.length === is.length && was.every(agrees)) return true;
-    const isOneToken = shown.length === actual.length && [shown, actual].every((cell) => TOKEN.test(cell));
-    return varies && isOneToken && !this.first.usesSeed && !was.some((piece) => IS_UUID.test(piece));
+    return varies && !was.some((piece) => IS_UUID.test(piece)) && this.#differInRandomWord(column, shown, actual);
+  }
+
+  #differInRandomWord({ fixedWords }: ColumnLayout, shown: Cell, actual: Cell): boolean {
+    if (!fixedWords) return false;
+    const [[lead, was, tail], is] = [splitAtRandom(shown, fixedWords), splitAtRandom(actual, fixedWords)];
+    return lead === is[0] && tail === is[2] && was.length === is[1].length && RANDOM_WORD.test(was) &&
+      RANDOM_WORD.test(is[1]) && (!this.first.usesSeed || was.length >= SEEDED_WORD_LENGTH);
   }
 
   #pieceAgrees(shown: string, actual: string, varies: boolean): boolean {

@@ -16,7 +16,8 @@ export type Conflict =
   | { kind: "trigger_added" | "key_handed_over" | "orphans_left" | "partition" }
   | { kind: "children_added"; name?: string; count: number }
   | { kind: "database_refused"; name?: string; cause?: string }
-  | { kind: "row_gone" | "row_added" | "key_taken" | "parent_gone" | "parent_added" | "parent_replaced" } & InRow
+  | { kind: "row_gone" | "row_moved" | "row_added" | "key_taken" | "parent_gone" | "parent_added" | "parent_replaced" }
+    & InRow
   | { kind: "cell_differs" | "value_added" | "value_too_wide" } & InCell;
 
 function describe(fact: Conflict): string {
@@ -46,6 +47,8 @@ function describe(fact: Conflict): string {
       return "An undo cannot make or drop partitions";
     case "row_gone":
       return `${row} was changed or removed since: no row has that key now`;
+    case "row_moved":
+      return `${row} seems to be another row now. Its table has no key, and VACUUM can renumber such rows`;
     case "cell_differs":
       return `${row} was changed or removed since: ${column} holds another value now`;
     case "row_added":

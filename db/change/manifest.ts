@@ -44,6 +44,8 @@ export interface ColumnLayout extends Named {
   computed?: RowKind[];
   /** Set if its new values differ from one run to the next on the same data, to those of them that do not. */
   repeats?: Cell[];
+  /** If a word in those values is random, how many words stand before it and after it. */
+  fixedWords?: [number, number];
   /** By the catalog, it is a generated key or its default calls a function. */
   hasDefault?: boolean;
   /** Triggers write it, and the statements do not. */

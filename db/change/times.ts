@@ -66,6 +66,11 @@ export function isTimeOfRun(time: Time | undefined, run: Run): boolean {
   return isInStep(time, run, ZONE_STEP) && distance <= (time.isNumber ? 0 : MAX_ZONE) + SECOND;
 }
 
+/** Whether the clock can have shown this time, in some zone, between then and now. */
+export function isSince({ at }: Time, then: number): boolean {
+  return at >= then - MAX_ZONE && at <= Date.now() + MAX_ZONE;
+}
+
 /** Whether a time moved from one run to the next as far as the clock did, within what its precision can show. */
 export function movedWithClock(was: Time, is: Time, first: Run, second: Run): boolean {
   if (was.hasDate !== is.hasDate || was.isNumber !== is.isNumber) return false;

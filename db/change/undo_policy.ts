@@ -10,7 +10,7 @@ import { nameRow, shorten } from "./names.ts";
 import { isAsKept } from "./parents.ts";
 import type { Cell, RowChange } from "./parts.ts";
 import { BEYOND_REACH, requireScope } from "./statements.ts";
-import { isTimeOfRun, timeIn } from "./times.ts";
+import { isSince, isTimeOfRun, timeIn } from "./times.ts";
 
 const MAX_DOUBTS = 10;
 /** Values that different rows share too often to tell anything. */
@@ -23,6 +23,8 @@ export interface TableFacts {
   keyIsFresh: boolean;
   /** The columns that a trigger of the table writes by itself when a row is updated. */
   stamped?: Set<string>;
+  /** Whether some row is just as the change left this one. Asked where the key is a row id, which VACUUM can move. */
+  holds?(row: Cell[]): boolean;
 }
 
 export class UndoPolicy {
@@ -50,7 +52,7 @@ export class UndoPolicy {
     const { run } = this.manifest;
     return [...columns.keys()].filter((i) => {
       const [left, found] = after![i] === now[i] ? [] : [timeIn(after![i]!), timeIn(now[i]!)];
-      return left?.hasClock && found && (!run || isTimeOfRun(left, run));
+      return left?.hasClock && found && isSince(found, run?.start ?? 0) && (!run || isTimeOfRun(left, run));
     });
   }
 
@@ -78,10 +80,13 @@ export class UndoPolicy {
     }
     if (column || differing.length === 0 || table.keyIsFresh) return stamps;
     const changed = differing.map(([i]) => i);
+    const hasRowId = layout.key.every((i) => layout.columns[i]!.implicit);
+    if (hasRowId && table.holds?.(after)) return conflict({ kind: "row_moved", layout, row: after });
     const telling = tellingColumns(layout, after, changed).filter((i) => before![i] === after[i]);
     // The cells that the change wrote still match, so it takes more to doubt this row than a parent.
-    const isGrave = changed.filter((i) => telling.includes(i) && isName(layout, after, telling, i)).length > 0 &&
-      changed.length > telling.length / 2;
+    const isGrave = hasRowId ||
+      changed.filter((i) => telling.includes(i) && isName(layout, after, telling, i)).length > 0 &&
+        changed.length > telling.length / 2;
     this.#doubt(layout, changed, after, now, isGrave);
     return stamps;
   }

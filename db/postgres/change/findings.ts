@@ -9,6 +9,7 @@ import { forbidden } from "../../rejection.ts";
 import { causeOf, isCollision, isRefusal } from "../errors.ts";
 import { isPlain, judgeBlindSpots, tryUndo } from "../undo/trial.ts";
 import { bytesInMemory, MAX_BYTES } from "./budget.ts";
+import { isDescribed } from "../unrehearsed/described.ts";
 import { schemaChangeOf } from "./definitions.ts";
 import type { Extras } from "./layout.ts";
 import { type Observation, observe } from "./observe.ts";
@@ -75,7 +76,15 @@ export async function record(
   if (hosts.some((host) => before.hidden.hasTable(host))) forbidden(BEYOND_REACH);
   const found = await recordRows(observation, recorder);
   const { diffs, unseen } = found;
-  work.check({ after, notes, writes, tables: recorder.tables, unseen, redefinitions });
+  work.check({
+    after,
+    notes,
+    writes,
+    tables: recorder.tables,
+    unseen,
+    redefinitions,
+    isDescribed: isDescribed(observation),
+  });
 
   const plain = await isPlain(observation, diffs);
   const isOneTable = diffs.length === 1 && diffs[0]!.is?.foreignKeys.every(({ table, parent }) => table !== parent);

@@ -67,9 +67,10 @@ export function statementsWork({ statements, keys }: Statements, guard: Guard, i
         }
       }
     },
-    check({ tables, unseen, redefinitions, notes, after }) {
-      if (!isRehearsal || keys || tables.some(sizeOf) || unseen.length + redefinitions.length > 0) return;
-      if (notes.postponed.length > 0) return;
+    check({ tables, unseen, redefinitions, notes, after, isDescribed }) {
+      if (!isRehearsal || keys || isDescribed || tables.some(sizeOf) || unseen.length + redefinitions.length > 0) {
+        return;
+      }
       const skips = notes.statements.some((words) => words.includes("nothing")) ||
         [...notes.direct].some((oid) => after.catalog.get(oid)?.hasRules);
       const refusal = nothingChanged(

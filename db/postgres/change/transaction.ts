@@ -6,7 +6,7 @@ import { RESET } from "../connection.ts";
 import type { Lease } from "../pool.ts";
 import { checkRole } from "../role.ts";
 import { quoteText } from "../sql_text.ts";
-import { describe } from "../unrehearsed/described.ts";
+import { describe, isDescribed } from "../unrehearsed/described.ts";
 import { LONG_SECONDS } from "../unrehearsed/description.ts";
 import { reportLocks } from "../unrehearsed/lock_report.ts";
 import { VisibleSchema } from "../visible_schema.ts";
@@ -101,7 +101,7 @@ export async function makeChange(
           return parts;
         };
         let changed = await record(observation, work, purpose, start.database, recorder, partsOf);
-        if (purpose.rehearsed || notes.postponed.length + copying.uncopied.length > 0) {
+        if (purpose.rehearsed || isDescribed(observation)) {
           changed = describe(changed, observation, start.database);
         }
         // The application has its rows back before the parts are stored.

@@ -52,6 +52,8 @@ export interface Outcome {
   tables: Manifest["tables"];
   unseen: Unseen[];
   redefinitions: Redefinition[];
+  /** Set if it does something to a big table that neither rows nor definitions show. */
+  isDescribed?: boolean;
 }
 
 export interface Work {

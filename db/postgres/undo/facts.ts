@@ -14,7 +14,7 @@ import type { VisibleSchema } from "../visible_schema.ts";
 import { KeptTable } from "./kept_table.ts";
 import { presentRun, type Restored } from "./rows.ts";
 
-function factsAbout({ table, layout }: KeptTable): Required<TableFacts> {
+function factsAbout({ table, layout }: KeptTable): TableFacts & { stamped: Set<string> } {
   const key = table.columns.filter(({ name }) =>
     layout.keyed && layout.key.some((i) => layout.columns[i]!.after === name)
   );

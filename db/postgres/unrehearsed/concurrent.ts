@@ -24,13 +24,14 @@ import { isConcurrent, readSubject, type Subject } from "./subject.ts";
 const RELATION = `
   SELECT c.oid::int8, coalesce(indrelid, c.oid)::int8 AS table, relname AS name, relkind = 'i' AS "isIndex",
     format('%s.%I', relnamespace::regnamespace, relname) AS sql, pg_get_indexdef(indexrelid) AS definition,
-    coalesce(indisvalid, true) AS "isValid", (SELECT min(conname::text) FROM pg_constraint WHERE conindid = c.oid) AS "neededBy"
+    coalesce(indisvalid, true) AS "isValid", (SELECT min(conname::text) FROM pg_constraint WHERE conindid = c.oid) AS "neededBy",
+    indisclustered OR indisreplident OR obj_description(c.oid, 'pg_class') NOTNULL AS "hasMore"
   FROM pg_class c LEFT JOIN pg_index ON indexrelid = c.oid WHERE c.oid = to_regclass($1)`;
 
 type Found =
   & Record<"oid" | "table", number>
   & Record<"name" | "sql" | "definition", string>
-  & Record<"isIndex" | "isValid", boolean>
+  & Record<"isIndex" | "isValid" | "hasMore", boolean>
   & { neededBy: string | null };
 
 /** What a kept change did, if it built or dropped indexes concurrently. */
@@ -92,6 +93,9 @@ class Indexes {
       beforeSql: index.definition,
       sql: index.sql,
     });
+    if (index.hasMore) {
+      this.warnings.add(`An undo builds ${index.name} again without its comment, CLUSTER or REPLICA IDENTITY.`);
+    }
     this.warnings.add(`Dropping ${index.name} blocks neither reads nor writes. Queries that use it may become slow.`);
   }
 

@@ -13,6 +13,10 @@ function foreseen({ table: { name: table }, sql, indexes }: Postponed): SchemaCh
     : [{ type: "table", before: table, after: table, afterSql: sql }];
 }
 
+export function isDescribed({ notes, copying }: Observation): boolean {
+  return notes.postponed.length + copying.uncopied.length > 0;
+}
+
 /** The same SQL makes the same of the same definitions, so the human's yes rests on all of those. */
 export function describe(changed: Changed, { definitions, notes, copying }: Observation, database: string): Changed {
   const names = notes.postponed.map(({ table }) => table.name);

@@ -70,9 +70,11 @@ export async function reportLocks(observation: Observation): Promise<string[]> {
   }
   const advice = notes.statements.flatMap((words) => {
     const concerned = impacts.filter(([{ bareName }]) => words.includes(bareName) || words[0] === "drop");
-    return SAFER_FORMS.filter(({ form, rewrites }) =>
+    return SAFER_FORMS.filter(({ form, rewrites, advice }) =>
       /^(create|alter|drop)$/.test(words[0]!) && form.test(`${words.join(" ")} `) &&
-      concerned.some(([, impact]) => !rewrites || impact.rewrites)
+      concerned.some(([table, impact]) =>
+        (!rewrites || impact.rewrites) && !(table.partitioned && /CONCURRENTLY/.test(advice))
+      )
     );
   });
   return [

@@ -1,6 +1,7 @@
 /** Finds what has happened to the rows of a copy since, and tells the undo's policy. */
 import { constants } from "node:sqlite";
 import { conflict } from "../../change/conflicts.ts";
+import type { Cell } from "../../change/parts.ts";
 import type { TableFacts, UndoPolicy } from "../../change/undo_policy.ts";
 import { identical, literalOf } from "../change/cells.ts";
 import { inMain } from "../change/shape.ts";
@@ -8,7 +9,10 @@ import type { Schema } from "../schema.ts";
 import { quoteName, wordsOf } from "../sql_text.ts";
 import type { Stage } from "./stage.ts";
 
-function factsAbout({ connection, layout }: Stage, schema: Schema): TableFacts {
+/** Each reads the whole table. A row that is not searched for is still in doubt. */
+const MAX_SEARCHES = 10;
+
+function factsAbout({ connection, layout, current }: Stage, schema: Schema): TableFacts {
   const table = schema.find(layout.after!)!;
   const names = layout.key.map((i) => layout.columns[i]!.after);
   const key = schema.columns(table).filter(({ name }) => names.includes(name));
@@ -24,7 +28,15 @@ function factsAbout({ connection, layout }: Stage, schema: Schema): TableFacts {
       return undefined;
     }, () => connection.prepare(`UPDATE ${inMain(table.name)} SET ${all}`));
   } catch { /* A trigger that does not compile stamps nothing. */ }
-  return { keyIsFresh, stamped };
+  const declared = <T>(row: T[]): T[] => row.filter((_, i) => !layout.columns[i]!.implicit && layout.columns[i]!.after);
+  let searches = 0;
+  const holds = (row: Cell[]): boolean =>
+    searches++ < MAX_SEARCHES && connection.records(
+        `SELECT 1 FROM ${inMain(table.name)} AS t WHERE ${
+          identical(declared(current), declared(row).map(literalOf))
+        } LIMIT 1`,
+      ).length > 0;
+  return { keyIsFresh, stamped, holds };
 }
 
 /** Fills `stage.now`, and takes out of the stage what the policy leaves as it is. */

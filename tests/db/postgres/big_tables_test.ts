@@ -121,6 +121,11 @@ test("what a big table loses is counted, and said to have no undo", big, async (
   await world.approve(asked);
   assert.equal((await asked.retry()).value.undo_id, null);
 
+  const grown = await agent.ask("apply_changes", batch("ALTER TABLE big DROP rare, ALTER n SET NOT NULL"));
+  await world.approve(grown);
+  await world.exec("UPDATE big SET rare = 'precious' WHERE id = 9");
+  assert.match((await grown.retry()).text, /more would now be lost from big\.rare.*4 values are lost/s);
+
   const retyped = await dryRun(agent, "ALTER TABLE big ALTER n TYPE bigint");
   assert.match(retyped.warnings.join(" "), /^No undo.*reads and writes until it commits and rewritten: big.*new type/);
   for (const change of ["ALTER n TYPE bigint", "ALTER label TYPE varchar(9)", "DROP rare, ALTER n SET NOT NULL"]) {
@@ -132,6 +137,7 @@ test("what a big table loses is counted, and said to have no undo", big, async (
     "ALTER TABLE big ADD a int, ADD b int, ADD c int, ADD d int, ADD e int, ADD f int, ADD g int, ADD h int",
   );
   await world.exec("INSERT INTO big (id, n) SELECT -i, 0 FROM generate_series(1, 150000) AS i; ANALYZE big");
+  assert.equal((await dryRun(agent, "TRUNCATE big")).effect.tables[0].deleted, 400_001);
   const dropped = await run(world, agent, "drop_table", { table: "big" });
   assert.match(dropped.summary, /^Drop table big with its 400,001 rows.*NO COPY/);
   assert.equal(await one(world, "SELECT to_regclass('big')::text"), null);

@@ -157,3 +157,28 @@ test("a table that the role cannot read whole is not dropped or rewritten", {
   }
   assert.deepEqual(await world.engine.db.sql("SELECT (SELECT count(body) FROM doc), count(name) FROM o"), [[2, 3]]);
 });
+
+test("random words and buckets need one approval, and the text around them is compared", {
+  engine,
+  sql: `CREATE TABLE k (id int PRIMARY KEY, plan text, code text, views int);
+    INSERT INTO k SELECT i, 'free', '', 0 FROM generate_series(1, 200) AS i;`,
+}, async (world) => {
+  const agent = await world.agent();
+  const retryAfter = async (value, write) => {
+    const asked = await agent.ask("apply_changes", batch(`UPDATE k SET code = ${value}`));
+    await world.approve(asked);
+    await world.exec(`UPDATE k SET ${write} WHERE id = 1`);
+    return await asked.retry();
+  };
+  for (
+    const value of [
+      "floor(random() * 100)",
+      "left(gen_random_uuid()::text, 8)",
+      "md5(gen_random_uuid()::text) || '@x.test'",
+      "md5(random()::text || clock_timestamp()::text)",
+    ]
+  ) assert.ok((await retryAfter(value, "views = views + 1")).value, value);
+  const { text } = await retryAfter("plan || '_' || md5(gen_random_uuid()::text)", "plan = 'gold'");
+  assert.match(text, /^confirmation_required.*"?code"? would get another value/s);
+  assert.deepEqual(await world.column("SELECT code FROM k WHERE code LIKE '%\\_%'"), []);
+});

@@ -84,3 +84,30 @@ test("a later row that points at a key in another case stands in an undo's way",
   world.exec("INSERT INTO c VALUES ('A')");
   await world.unchanged(() => agent.refused("undo_conflict", "undo", { undo_id }, /would point at nothing/));
 });
+
+test("with no key, a row that VACUUM has renumbered is not taken for its neighbour", {
+  sql:
+    "CREATE TABLE e (item, state); INSERT INTO e VALUES (1, 'x'), (2, 'open'), (3, 'done'); DELETE FROM e WHERE item = 1;",
+}, async (world) => {
+  const agent = await world.agent();
+  const { undo_id } = await world.confirmed(agent, "update_rows", {
+    table: "e",
+    set: { state: "done" },
+    where: "item = 2",
+  });
+  world.exec("VACUUM");
+  await world.unchanged(() => agent.refused("undo_conflict", "undo", { undo_id }, /VACUUM/));
+  world.exec("UPDATE e SET item = 20 WHERE item = 2");
+  assert.match((await agent.ask("undo", { undo_id })).summary, /MAY BE ANOTHER/);
+});
+
+test("a time that the clock cannot have shown is later work, also in a column that a trigger stamps", {
+  sql: `CREATE TABLE t (id INTEGER PRIMARY KEY, v, at);
+    CREATE TRIGGER stamp AFTER UPDATE OF v ON t BEGIN UPDATE t SET at = current_timestamp WHERE id = new.id; END;`,
+}, async (world) => {
+  const agent = await world.agent();
+  const insert = { statements: [{ sql: "INSERT INTO t VALUES (1, 'a', current_timestamp)" }], reason: "A row" };
+  const { undo_id } = await world.confirmed(agent, "apply_changes", insert);
+  world.exec("UPDATE t SET at = datetime('now', '+1 year')");
+  await world.unchanged(() => agent.refused("undo_conflict", "undo", { undo_id }, /"?at"? holds another value/));
+});
