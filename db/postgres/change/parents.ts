@@ -44,13 +44,14 @@ export class Parents {
       const relation = catalog.get(key.parent);
       if (!relation?.traceable || hidden.hasTable(relation)) continue;
       const parent = await catalog.table(relation);
-      const positions = key.parentColumns.map((name) => readable(parent).findIndex((column) => column.name === name));
+      // A column keeps its number through a rename.
+      const was = await this.before.table(this.before.get(key.parent)!);
+      const old = key.parentColumns.map((name) => was.columns.find((column) => column.name === name)!);
+      const positions = old.map(({ number }) => readable(parent).findIndex((column) => column.number === number));
       if (positions.includes(-1)) continue;
+      const now = positions.map((i) => readable(parent)[i]!);
       // A key that has got another type may have no equality with the old values.
-      const [was, columns] = [await this.before.table(this.before.get(key.parent)!), key.parentColumns];
-      const typeIn = (table: Table, column: string): string | undefined =>
-        table.columns.find(({ name }) => name === column)?.type;
-      const byText = columns.some((column) => typeIn(was, column) !== typeIn(parent, column));
+      const [columns, byText] = [now.map(({ name }) => name), now.some(({ type }, i) => type !== old[i]!.type)];
       const lookup = { columns, types: byText ? types.map(() => "text") : types, byText };
       const found = await this.reader.matching(parent, lookup, [...tuples.values()]);
       const rows = found.flat().map(({ cells }) => ({ after: cells }));
