@@ -17,7 +17,7 @@ api_key: aa_test_PASTE_YOUR_API_KEY
 # statistics: true
 # same_as: postgres://gate@old-host.internal/shop
 # limits: { query_seconds: 10, max_rows: 200, max_bytes: 40000, confirm_wait_seconds: 40, confirm_minutes: 15 }
-# undo: { days: 7, max_bytes: 100000000 }
+# undo: { days: 7 }
 
 # For a team's service, which docs/service.md describes. The first two need the local authority.
 # approvers: [ana, raj]
