@@ -62,12 +62,11 @@ async function findVariation(
   markVariation({ tables: recorder.tables, parts }, { tables: second.tables, parts: again });
 }
 
-/** `database` is its oid, which tells it from a later one of the same name. `partsOf` gives the recorder's parts again. */
+/** `partsOf` gives the recorder's parts again. */
 export async function record(
   observation: Observation,
   work: Work,
   purpose: Purpose,
-  database: string,
   recorder: Recorder,
   partsOf: () => Promise<string[]>,
 ): Promise<Changed> {
@@ -120,7 +119,7 @@ export async function record(
     broken: [],
     engine,
     basis: [
-      database,
+      observation.database,
       diffs.map(({ was }) => was && [was.oid, was.columns.map(({ definition }) => definition), was.triggers]),
     ],
     irreversible: verdict.irreversible,

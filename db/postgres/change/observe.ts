@@ -16,6 +16,8 @@ import type { Notes, Work } from "./work.ts";
 
 /** The open transaction, and the database as it was when that began. */
 export interface Start {
+  /** Its oid, which tells it from a later one of the same name. */
+  database: string;
   before: VisibleSchema;
   definitions: Definition[];
   copying: Copying;

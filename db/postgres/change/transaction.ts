@@ -15,16 +15,14 @@ import { Contention } from "./contention.ts";
 import { Copying } from "./copying.ts";
 import { readDefinitions } from "./definitions.ts";
 import { type Purpose, record } from "./findings.ts";
-import { observe, type Start } from "./observe.ts";
-import { recordRows } from "./outcome.ts";
+import { HeldParts } from "./held_parts.ts";
+import { type Observation, observe, type Start } from "./observe.ts";
 import { RowReader } from "./rows.ts";
 import { tablesToCopy } from "./unreadable.ts";
 import { Notes, type Work } from "./work.ts";
 
 const ISOLATION = "ISOLATION LEVEL REPEATABLE READ";
-const PATIENT = [`SET LOCAL statement_timeout = '${LONG_SECONDS}s'`];
-/** Parts are held back up to this length, so that an attempt can still be given up. */
-const HELD_LENGTH = 8_000_000;
+const PATIENT = `SET LOCAL statement_timeout = '${LONG_SECONDS}s'`;
 /** Taking the id now makes every row that this transaction writes younger than any other that it can see. */
 const START = `
   SELECT pg_export_snapshot(), oid, extract(epoch FROM now()) * 1000, pg_current_xact_id(), pg_backend_pid(), inet_client_port()
@@ -35,11 +33,11 @@ async function begin(
   access: Access,
   work: Work,
   copying: Copying,
-  locks: string[],
+  first: string[],
   budget: Budget,
-): Promise<Start & { database: string }> {
+): Promise<Start> {
   const { connection } = lease;
-  await connection.run([...connection.begin(ISOLATION), ...locks.map((sql) => ({ sql }))]);
+  await connection.run([...connection.begin(ISOLATION), ...first.map((sql) => ({ sql }))]);
   const [snapshot, database, now, ...ids] = (await connection.rows(START))[0] as [string, string, ...string[]];
   await checkRole(connection, access);
   const before = await VisibleSchema.load(connection, access);
@@ -63,6 +61,19 @@ async function begin(
   };
 }
 
+async function conclude(observation: Observation, work: Work, purpose: Purpose, parts: HeldParts): Promise<Changed> {
+  const recorder = new Recorder((part) => parts.add(part));
+  const found = await record(observation, work, purpose, recorder, () => parts.all(observation));
+  const changed = purpose.rehearsed || isDescribed(observation) ? describe(found, observation) : found;
+  if (purpose.kind === "rehearsal") {
+    // The application has its rows back before the parts are stored.
+    await observation.before.connection.run(RESET);
+    if (work.changesSchema) changed.warnings.push(...await reportLocks(observation));
+  }
+  parts.flush();
+  return changed;
+}
+
 /** Nothing reaches `keep` from an attempt that is given up. */
 export async function makeChange(
   lease: Lease,
@@ -71,49 +82,28 @@ export async function makeChange(
   purpose: Purpose,
   keep?: (part: string) => void,
 ): Promise<{ changed: Changed; transaction: string }> {
+  const { connection } = lease;
   const isRehearsal = purpose.kind === "rehearsal";
   const [contention, copying] = [new Contention(isRehearsal), new Copying()];
-  const patience = purpose.rehearsed ? PATIENT : [];
   // What takes long must run only once, so the work as it was rehearsed finds out what to copy.
-  for (let current = purpose.rehearsed ?? work, length = 0;; length = 0) {
+  for (let current = purpose.rehearsed ?? work;;) {
     using budget = new Budget();
-    const [notes, held] = [new Notes(), [] as string[]];
-    const flush = (): void => held.splice(0).forEach((part) => keep?.(part));
+    const [notes, parts] = [new Notes(), new HeldParts(keep)];
     try {
-      const locks = [...patience, ...contention.statements, ...copying.locks(isRehearsal)];
-      const start = await begin(lease, access, current, copying, locks, budget);
-      if (isRehearsal) await lease.connection.execute("SAVEPOINT start");
+      const first = [...purpose.rehearsed ? [PATIENT] : [], ...contention.statements, ...copying.locks(isRehearsal)];
+      const start = await begin(lease, access, current, copying, first, budget);
+      const transaction = start.run.ids![0]!;
+      if (isRehearsal) await connection.execute("SAVEPOINT start");
       const observation = await observe(start, current, notes, purpose.seed);
       const needs = work.changesSchema ? await tablesToCopy(observation) : [];
-      const isFinal = current === work;
-      current = work;
-      if (await copying.extend(lease.connection, needs, start.run.ids![0]!)) continue;
-      if (isFinal) {
-        const recorder = new Recorder((part) => {
-          held.push(part);
-          if ((length += part.length) > HELD_LENGTH) flush();
-        });
-        let again: string[] | undefined;
-        const partsOf = async (): Promise<string[]> => {
-          if (length <= HELD_LENGTH || again) return again ?? held;
-          const parts: string[] = again = [];
-          await recordRows(observation, new Recorder((part) => budget.spend(parts[parts.push(part) - 1]!.length)));
-          return parts;
-        };
-        let changed = await record(observation, work, purpose, start.database, recorder, partsOf);
-        if (purpose.rehearsed || isDescribed(observation)) {
-          changed = describe(changed, observation, start.database);
-        }
-        // The application has its rows back before the parts are stored.
-        if (isRehearsal) await lease.connection.run(RESET);
-        if (isRehearsal && work.changesSchema) changed.warnings.push(...await reportLocks(observation));
-        flush();
-        return { changed, transaction: start.run.ids![0]! };
+      if (!await copying.extend(connection, needs, transaction)) {
+        if (current === work) return { changed: await conclude(observation, work, purpose, parts), transaction };
+        await connection.execute("ROLLBACK");
       }
-      await lease.connection.execute("ROLLBACK");
+      current = work;
     } catch (error) {
-      if (length > HELD_LENGTH) throw error;
-      await sleep(await contention.giveWay(error, lease.connection, notes));
+      if (parts.hasLetGo) throw error;
+      await sleep(await contention.giveWay(error, connection, notes));
     }
   }
 }

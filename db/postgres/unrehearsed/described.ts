@@ -18,7 +18,7 @@ export function isDescribed({ notes, copying }: Observation): boolean {
 }
 
 /** The same SQL makes the same of the same definitions, so the human's yes rests on all of those. */
-export function describe(changed: Changed, { definitions, notes, copying }: Observation, database: string): Changed {
+export function describe(changed: Changed, { definitions, notes, copying, database }: Observation): Changed {
   const names = notes.postponed.map(({ table }) => table.name);
   const lost = copying.uncopied.flatMap(({ lost }) => lost);
   const described = withDescription(changed, {
