@@ -41,19 +41,19 @@ export function recover({ state, audit }: Store, files: SourceFile[]): string | 
     const note = state.note("backup");
     if (!note) return undefined;
     const backup: { time: number; files: SourceFile[]; started?: true } = JSON.parse(note);
-    let moves = "";
+    const moves = new Set<string>();
     for (const { source, database, relative } of files) {
       const old = backup.files.find((file) => file.source === source && file.relative === relative)?.database;
       if (!old || old === database) continue;
       for (const table of ["grants", "copies", "open_commits"]) {
         state.run(`UPDATE ${table} SET database = ? WHERE source = ? AND database = ?`, database, source, old);
       }
-      moves += `, with ${database} in place of ${old}`;
+      moves.add(`, with ${database} in place of ${old}`);
     }
     const left = backup.files.filter((old) => !files.some(({ source }) => source === old.source));
     state.setNote("backup", left.length > 0 ? JSON.stringify({ ...backup, files: left, started: true }) : undefined);
-    if (backup.started && !moves) return undefined;
-    const summary = `Start from the backup of ${utc(backup.time)}${moves}`;
+    if (backup.started && moves.size === 0) return undefined;
+    const summary = `Start from the backup of ${utc(backup.time)}${[...moves].join("")}`;
     audit.append({ event: "recovery", summary });
     return summary;
   });

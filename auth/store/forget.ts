@@ -1,5 +1,6 @@
 /** Erases a text from the state file. Every column that can hold an agent's words or a stored value is named here. */
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Named } from "../../db/database.ts";
 import { type ByField, ERASABLE, erase, ERASED } from "../audit/erasure.ts";
 import { readLine } from "../audit/line.ts";
 import { type AuditRecord, seal } from "../audit/record.ts";
@@ -70,11 +71,21 @@ function idsWithJson(state: State, table: string, [id, column]: [string, string]
   ];
 }
 
+/** Defaults, definitions and keys can hold a value. A surname that is also a column's name must not cost every copy. */
+function manifestHolds(json: string | null | undefined, matches: Matcher): boolean {
+  const manifest: { tables?: { columns?: (string | Named)[] }[] } | null = JSON.parse(json ?? "null");
+  const names = manifest?.tables?.flatMap(({ columns = [] }) => columns)
+    .map((column) => typeof column === "string" ? column : [column.before, column.after]);
+  return !holds(names, matches) && holds(manifest, matches);
+}
+
 function findCopies(state: State, matches: Matcher): string[] {
-  const ids = new Set([
-    ...idsWithJson(state, "copies", ["id", "manifest"], matches),
-    ...idsWithJson(state, "copy_batches", ["copy", "manifest"], matches),
-  ]);
+  const ids = new Set<string>();
+  for (const [table, id] of [["copies", "id"], ["copy_batches", "copy"]] as const) {
+    for (const row of rowsOf(state, table, [id, "manifest"])) {
+      if (manifestHolds(row.manifest, matches)) ids.add(row[id]!);
+    }
+  }
   for (const { copy, part } of rowsOf(state, "copy_parts", ["copy", "part"])) {
     // As text, since parsing would round a long number.
     if (!ids.has(copy!) && matches(part!.slice(part!.indexOf('"rows":') + '"rows":'.length))) ids.add(copy!);

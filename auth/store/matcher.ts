@@ -4,6 +4,8 @@ import { Buffer } from "node:buffer";
 /** Fewer letters and digits than this are in nearly every row. */
 export const MIN_LETTERS = 4;
 const CUT = "…";
+/** As a copy keeps one, and as SQL writes one. */
+const BLOB = /(?:"(?:blob|text)":"|x'|\\x)([\da-f]+)/gi;
 
 export type Matcher = (stored: string) => boolean;
 
@@ -29,7 +31,7 @@ export function matcherFor(given: string): Matcher | undefined {
   const text = given.trim();
   const plain = fold(text);
   if (!isLongEnough(text.normalize())) return undefined;
-  // A blob is kept in hex.
+  // Hex in old bytes can start in the middle of a byte, where it cannot be decoded.
   const hex = [text, text.toLowerCase()].map((form) => Buffer.from(form).toString("hex").toUpperCase());
   const forms = [...new Set([plain, fold(unescaped(text)), ...hex])].filter(isLongEnough);
   // A summary can be cut in the middle of the text.
@@ -37,7 +39,9 @@ export function matcherFor(given: string): Matcher | undefined {
   const has = (folded: string): boolean =>
     forms.some((form) => folded.includes(form)) ||
     (folded.includes(CUT) && starts.some((start) => folded.includes(start)));
-  return (stored) => has(fold(stored)) || (stored.includes("\\") && has(fold(unescaped(stored))));
+  return (stored) =>
+    has(fold(stored)) || (stored.includes("\\") && has(fold(unescaped(stored)))) ||
+    stored.matchAll(BLOB).some(([, digits]) => has(fold(Buffer.from(digits!, "hex").toString())));
 }
 
 /** Whether a string anywhere in a value matches. The names of its fields are the program's own, and do not count. */

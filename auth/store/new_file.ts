@@ -17,6 +17,7 @@ export async function writeNewFile<T>(path: string, fill: (draft: string) => Pro
     }
   };
   if (existsSync(path)) throw taken;
+  if (/-(journal|wal|shm)$/i.test(path)) throw new Error(`SQLite would take ${path} for its own. Choose another name.`);
   const draft = `${path}.${randomId("", 4)}.partial`;
   create(draft);
   try {

@@ -8,19 +8,25 @@ import { demandState } from "./demand_state.ts";
 import type { Invocation } from "./invocation.ts";
 import { print, warn } from "./terminal.ts";
 
-/** `realPathOf` is given each SQLite file's path, and the position of its source. */
-function sourceFiles({ sources, file }: Config, realPathOf: (path: string, i: number) => string): SourceFile[] {
+/** A server can no longer look at paths, and goes by the sources of `config` that it has `opened`. */
+function sourceFiles({ sources, file }: Config, opened?: Opened[]): SourceFile[] {
   return sources.flatMap(({ name, database }, i) =>
-    isPostgresUrl(database)
-      ? []
-      : { source: name, database: realPathOf(database, i), relative: relative(dirname(file), database) }
+    isPostgresUrl(database) ? [] : {
+      source: name,
+      database: opened?.[i]!.database.name ?? (existsSync(database) ? Deno.realPathSync(database) : database),
+      relative: relative(dirname(file), database),
+    }
   );
 }
 
-/** For a server whose state file is a backup. `opened` are the sources of `config`. */
-export function startFromBackup(config: Config, store: Store, opened: Opened[]): void {
-  const told = recover(store, sourceFiles(config, (_, i) => opened[i]!.database.name));
-  if (told) warn(`${told}. Revoke and remove again what you have revoked or removed since.`);
+/** Call this before any database is written. In a backup, the copies still name the files of the old folder. */
+export function startFromBackup(config: Config, store: Store, opened?: Opened[]): void {
+  const { seq } = store.audit.head();
+  const told = recover(store, sourceFiles(config, opened));
+  if (!told) return;
+  warn(
+    `${told}. Revoke and remove again what you have revoked or removed since, and resume a feed with --after ${seq}.`,
+  );
 }
 
 export async function run({ config, operands: [file], locate }: Invocation): Promise<void> {
@@ -28,8 +34,7 @@ export async function run({ config, operands: [file], locate }: Invocation): Pro
   const settings = await config();
   demandState(settings.stateDir);
   using store = new Store(settings.stateDir);
-  const files = sourceFiles(settings, (path) => existsSync(path) ? Deno.realPathSync(path) : path);
-  const last = await backUp(store, locate(file), files);
+  const last = await backUp(store, locate(file), sourceFiles(settings));
   print(`Backed up the state, up to audit record ${last}, to ${locate(file)}.`);
   warn(
     "It holds kept rows, unencrypted, and not the databases. To start from it, make it state.db in an empty state_dir.",

@@ -5,6 +5,7 @@ import { Store } from "../../auth/store/store.ts";
 import { createApp } from "../../auth/web/app.ts";
 import { ownerConsole } from "../../auth/web/console/routes.ts";
 import { Site } from "../../auth/web/site.ts";
+import { startFromBackup } from "./backup.ts";
 import type { Invocation } from "./invocation.ts";
 import { connectedConfig } from "../server/launch.ts";
 import { controlsFor, openingDatabases, policiesIn } from "../server/controls.ts";
@@ -14,6 +15,7 @@ import { print, warn } from "./terminal.ts";
 export async function run(invocation: Invocation): Promise<void> {
   const config = await connectedConfig(invocation);
   using store = new Store(config.stateDir);
+  startFromBackup(config, store);
   store.sweep();
   for (const { name, approvers, approvals } of config.sources) {
     store.tidy(() => withdrawOutdated(store, { source: name, approvers, approvals }));

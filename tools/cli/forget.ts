@@ -28,7 +28,9 @@ function printLasting({ lasting, lastingUntil }: Traces): void {
   );
   if (!lastingUntil) return;
   const after = new Date(Date.parse(lastingUntil) + 1).toISOString();
-  print(`To be rid of them, run \`audit archive --before ${after} FILE\`, and then delete FILE or lock it away.`);
+  print(
+    `To be rid of them, run \`audit archive --before ${after} FILE\`, delete FILE or lock it away, and run this again.`,
+  );
 }
 
 export async function run({ config, operands: [text = ""], flags }: Invocation): Promise<void> {

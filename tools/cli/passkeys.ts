@@ -30,7 +30,7 @@ export async function run({ config, operands: [action, fingerprint] }: Invocatio
   }
   if (action === "remove" && fingerprint) {
     const revoked = counted(store.passkeys.remove(fingerprint), "grant");
-    print(`Removed it, and revoked the ${revoked} that it approved or that its holder had.`);
+    print(`Removed ${fingerprint}, and revoked the ${revoked} that they approved or held.`);
     return printShortages(settings, store);
   }
   if (action === "reset" && !fingerprint) {

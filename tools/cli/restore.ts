@@ -2,6 +2,7 @@ import { findCopy, InDoubt } from "../../auth/changes/restore.ts";
 import { Store } from "../../auth/store/store.ts";
 import { counted, utc } from "../../auth/text.ts";
 import { exportSql, isPostgresUrl } from "../../db/open.ts";
+import { startFromBackup } from "./backup.ts";
 import type { Invocation } from "./invocation.ts";
 import { connectedConfig } from "../server/launch.ts";
 import { controlsFor } from "../server/controls.ts";
@@ -32,6 +33,7 @@ export async function run(invocation: Invocation): Promise<void> {
     return;
   }
   if (id) {
+    startFromBackup(config, store);
     const done = await controlsFor(config, store, invocation.program).restore(id, { accept: Boolean(flags.accept) })
       .catch((error) => {
         if (!(error instanceof InDoubt)) throw error;

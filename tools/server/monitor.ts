@@ -12,7 +12,7 @@ import { isLocal, type Peer } from "./peer.ts";
 
 /** The rest of a path can hold a secret, so only its first part is ever logged or counted. */
 const ROUTES = new Set(
-  "mcp .well-known register authorize token revoke grant confirm enroll sign-in sign-out console healthz readyz metrics"
+  "mcp .well-known register authorize token revoke grant confirm changes enroll sign-in sign-out console healthz readyz metrics"
     .split(" "),
 );
 export const MONITORING = ["/healthz", "/readyz", "/metrics"];

@@ -234,3 +234,16 @@ for (const file of ["copies_1.sql", "state_2.sql"]) {
     },
   );
 }
+
+test("a blob is searched in any letter case, and a column's name is no value", {
+  sql:
+    "CREATE TABLE p (id INTEGER PRIMARY KEY, price, body); INSERT INTO p VALUES (1, 5, NULL), (2, 6, CAST('To Zelda.Quux' AS BLOB));",
+}, async (world) => {
+  const agent = await world.agent();
+  const [plain, blob] = [1, 2].map((id) => ({ table: "p", where: `id = ${id}` }));
+  const kept = await world.confirmed(agent, "delete_rows", plain);
+  const { undo_id } = await world.confirmed(agent, "delete_rows", blob);
+  assert.match(await world.output("forget", "Price"), / 0 copies/);
+  assert.match(await world.output("forget", "zelda.quux"), new RegExp(`undone: ${undo_id}\\.`));
+  await world.output("restore", kept.undo_id);
+});

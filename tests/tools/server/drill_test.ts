@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { batch } from "../../support/changes.ts";
-import { descendants, isAlive, PROGRAM, until } from "../../support/process.ts";
+import { descendants, isAlive, PROGRAM, task, until } from "../../support/process.ts";
 import { Service } from "../../support/service.ts";
 import { contract, test } from "../../support/world.ts";
 
@@ -91,6 +91,18 @@ test("a server on stdio starts from a backup, one source at a time", async (worl
     await Object.assign(await world.spawn({ command: PROGRAM.executable, args }), { token }).ok("list_tables");
   }
   assert.equal(world.log.match(/Start from the backup of .* in place of/g).length, 2);
+});
+
+test("`restore` from a backup writes the database beside it, and not the original", async (world) => {
+  const { undo_id } = await world.confirmed(await world.agent(), "delete_rows", { table: "o", where: "id = 10" });
+  const folder = `${world.folder}/new machine`;
+  Deno.mkdirSync(`${folder}/state`, { recursive: true });
+  await world.output("backup", `${folder}/state/state.db`);
+  for (const name of ["agentadmit.yaml", "data.db"]) Deno.copyFileSync(`${world.folder}/${name}`, `${folder}/${name}`);
+  assert.equal((await world.unchanged(() => task(["restore", undo_id, "--dir", folder]))).code, 0);
+  world.engine.database = `${folder}/data.db`;
+  assert.deepEqual(world.column("SELECT id FROM o"), [10, 11, 12]);
+  assert.match((await world.command("backup", `${world.stateDir}/state.db-journal`)).err, /another name/);
 });
 
 test("`backup` makes one private file, overwrites none, and makes up no state", async (world) => {
