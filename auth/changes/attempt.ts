@@ -99,6 +99,8 @@ export class Attempt {
       } else if (known.progress) context.caller.report?.(known.progress, "The change is running.");
     }
     if (this.mayAsk) confirmations.markDelivered(id);
+    // Asking again would offer to repeat the parts that have committed.
+    if (known.state === "stopped" && known.plan?.effect.inParts) return refuse("outcome_unknown", known.outcome!);
     // The call that ran it has had the result, unless there was none waiting.
     if (!known.result || !known.unattended || known.state === "undone" || !this.mayAsk) {
       return await this.#watched(() => this.#afresh(id));

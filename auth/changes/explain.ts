@@ -39,14 +39,14 @@ export function whyNotAccepted(presented: Confirmation | undefined, offered?: Dr
   return `The human has not confirmed yet; the link ${presented.link === offered.link ? "is the same" : "has moved"}. `;
 }
 
-/** For the page as well as for the agent. Only the comparison's own sentence is known to quote no more than a key. */
+/** For the page as well as for the agent. The database's own words are passed on only where no rehearsal could show them. */
 export function whyNothingRan(refusal: Refusal, plan?: Draft["plan"]): string {
   const { code, message } = refusal;
   if (code === "rows_changed") return message;
   if (isStale(refusal, plan)) {
     return "The rows changed after it was asked, so it would no longer have done what was shown.";
   }
-  if (code === "sql_error") return "The database refused it.";
+  if (code === "sql_error") return `The database refused it. ${brief(message, 600)}`;
   if (code === "not_authorized") return "The agent's access had ended.";
   if (code === "insufficient_scope") return "The agent no longer has a scope that the change needs.";
   if (code === "database_unavailable") return "The database could not be reached.";

@@ -5,6 +5,7 @@ import type { CallContext } from "../gate/call_context.ts";
 import { refuse, type Reply } from "../refusal.ts";
 import { SCOPE_NAMES } from "../scopes.ts";
 import type { Draft, Result } from "../store/request.ts";
+import { brief } from "../text.ts";
 import { commitAtOnce, type Committed, Refused, type Shown } from "./commit.ts";
 import { commitInBatches } from "./commit_batches.ts";
 import { undoneBy } from "./draft.ts";
@@ -73,7 +74,7 @@ export async function runRequest(
         aborted ? `${reason} Nothing was changed.` : whyNothingRan(reply, draft.plan),
       );
     } else if (draft.plan!.effect.unrehearsed) {
-      conclude("stopped", "It did not run to its end. Some of its statements may have been committed.");
+      conclude("stopped", `It did not run to its end. ${brief(reply.message, 600)}`);
     }
     return reply;
   }

@@ -155,9 +155,11 @@ function lossesOf({ tables }: Manifest, effect: Effect): { clauses: string[]; on
 }
 
 /** The SQL takes the place of the agent's reason, since it is all that the human can go by. */
-function summarizeAsWritten(proposal: Proposal, verbs: string[]): string {
+function summarizeAsWritten(proposal: Proposal, { verbs = [], inParts }: Effect): string {
   const count = counted("statements" in proposal ? proposal.statements.length : 0, "statement");
-  const lead = `Run ${count} as written, not rehearsed: ${brief(verbs.join(", "), 60)}. NO COPY, and no undo. SQL:`;
+  const lead = `Run ${count} as written, not rehearsed: ${brief(verbs.join(", "), 60)}. ${
+    inParts ? "NOT ATOMIC. " : ""
+  }NO COPY, and no undo. SQL:`;
   return endWith(lead, sqlTextOf(proposal)!);
 }
 
@@ -165,7 +167,7 @@ export type Summarized = Pick<Plan, "effect" | "copyDays" | "computes" | "batche
 
 export function summarizeRehearsed(proposal: Proposal, plan: Summarized, manifest: Manifest, doubted: boolean): string {
   const { effect, copyDays, computes, batches, declinedRows } = plan;
-  if (effect.verbs) return summarizeAsWritten(proposal, effect.verbs);
+  if (effect.verbs) return summarizeAsWritten(proposal, effect);
   const statement = describedIn(proposal);
   const target = statement && effectOn(effect, statement.table);
   const { clauses: losses, onlyLose } = lossesOf(manifest, effect);

@@ -26,6 +26,8 @@ export type Effect = {
   /** For SQL that runs as written, its kinds of statement, such as "DROP TABLE". Those that remove come first. */
   verbs?: string[];
   lost?: Loss[];
+  /** Set if it is not rehearsed and commits in parts, so that a failure can leave some of them. */
+  inParts?: true;
 };
 
 /** Its name before and after the change. What the change adds has no `before`, and what it drops no `after`. */

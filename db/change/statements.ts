@@ -44,8 +44,10 @@ export function tooLarge(cause: string): Rejection {
 export const BIG_ROWS = 250_000;
 
 export function notRehearsedOn(tables: string[]): string {
-  return `What works through all of ${[...new Set(tables)].join(", ")} was checked, and not rehearsed on the rows, ` +
-    "since that would stall the application. If a row does not fit, the change fails as a whole.";
+  return `The rows of ${
+    [...new Set(tables)].join(", ")
+  } are too many to rehearse this on without stalling the application, ` +
+    "so it is checked and not rehearsed there. If a row does not fit, the change fails as a whole.";
 }
 
 export function nothingChanged(statements: Statement[], skipped: string | undefined): Rejection {

@@ -13,7 +13,7 @@ function sourceFiles({ sources, file }: Config, opened?: Opened[]): SourceFile[]
   return sources.flatMap(({ name, database }, i) =>
     isPostgresUrl(database) ? [] : {
       source: name,
-      database: opened?.[i]!.database.name ?? (existsSync(database) ? Deno.realPathSync(database) : database),
+      database: opened?.[i]?.database.name ?? (existsSync(database) ? Deno.realPathSync(database) : database),
       relative: relative(dirname(file), database),
     }
   );

@@ -96,6 +96,8 @@ function running({ request }: Visit): Status {
   if (request && request.aliveUntil < Date.now()) return IN_DOUBT;
   const how = request?.plan?.batches
     ? "It runs in batches, so it is not atomic. Stop ends it, and the batches that have committed stay."
+    : request?.plan?.effect.inParts
+    ? "It commits in parts, so it is not atomic. Stop ends it, and what has committed stays."
     : "It is one transaction. If it is stopped before the commit, nothing is changed.";
   return {
     tone: "busy",

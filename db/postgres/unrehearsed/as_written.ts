@@ -105,16 +105,20 @@ async function describe(connection: Connection, statements: Statement[], ids?: s
     tokenize(sql).map(({ text, word }) => /['$]/.test(text) ? text : word).filter((word) => word !== ";"),
     values,
   ]);
-  const { length } = piecesOf(statements);
+  const pieces = piecesOf(statements);
+  const inParts = pieces.length > 1 || pieces[0]!.commits || undefined;
   return withDescription(changed, {
     unrehearsed: "as_written",
     verbs: verbsOf(steps),
+    inParts,
     engine: { uptime: (await connection.rows(`SELECT ${UPTIME}`))[0]![0]! },
     basis: [changed.basis, sql],
     irreversible: "The SQL runs as it is written, so there is no undo.",
     warnings: [
       "This is not rehearsed. None of it has run, so nobody knows which rows it changes or which tables it locks. Read the SQL.",
-      ...length > 1 ? [`It is not atomic: it runs in ${length} parts, and if one fails the earlier ones stay.`] : [],
+      ...inParts
+        ? ["It is not atomic: it commits in parts, and if it fails or is stopped, the earlier ones stay."]
+        : [],
     ],
   });
 }

@@ -176,7 +176,8 @@ export async function describeConcurrent(
   }
   const { changes, warnings, irreversible } = indexes;
   if (changes.length === 0) throw nothingChanged(statements, "Every index is already as it should be");
-  if (changes.slice(0, -1).some(({ before }) => before)) {
+  const inParts = changes.slice(0, -1).some(({ before }) => before) || undefined;
+  if (inParts) {
     warnings.add("It is not atomic: if a statement fails, an index that was dropped before it stays dropped.");
   }
   const changed = await nothingRun(connection);
@@ -185,7 +186,7 @@ export async function describeConcurrent(
     visible.hidden.appearsIn((beforeSql ?? afterSql)!);
   if (changes.some(isHidden)) forbidden(BEYOND_REACH);
   return withDescription(changed, {
-    ...{ unrehearsed: "described", irreversible, warnings: [...warnings] },
+    ...{ unrehearsed: "described", inParts, irreversible, warnings: [...warnings] },
     schema: changes.map(({ sql: _, ...change }) => change),
     basis: [changed.basis, changes],
     engine: { indexes: changes },

@@ -10,7 +10,12 @@ import type { Postponed } from "./postponer.ts";
 function foreseen({ table: { name: table }, sql, indexes }: Postponed): SchemaChange[] {
   return /^\s*create/i.test(sql) && indexes.length > 0
     ? indexes.map(({ name, definition }) => ({ type: "index", table, after: name, afterSql: definition }))
-    : [{ type: "table", before: table, after: table, afterSql: sql }];
+    : [{
+      type: "table",
+      before: table,
+      after: table,
+      afterSql: `-- Not rehearsed, and not in any definition shown here:\n${sql}`,
+    }];
 }
 
 export function isDescribed({ notes, copying }: Observation): boolean {

@@ -9,7 +9,7 @@ import type { Connection } from "../connection.ts";
 /** Approved work on a big table may outlast limits.query_seconds. It can be stopped, and it ends with its grant. */
 export const LONG_SECONDS = 3600;
 
-export interface Description extends Pick<Effect, "unrehearsed" | "verbs" | "lost"> {
+export interface Description extends Pick<Effect, "unrehearsed" | "verbs" | "lost" | "inParts"> {
   schema?: SchemaChange[];
   /** What the human's yes rests on. It must be the same at the commit. */
   basis: unknown;
@@ -36,7 +36,7 @@ export async function nothingRun(connection: Connection, ids?: string[]): Promis
 }
 
 export function withDescription(changed: Changed, description: Description): Changed {
-  const { unrehearsed, verbs, lost, schema = [], irreversible, warnings = [], engine } = description;
+  const { unrehearsed, verbs, lost, inParts, schema = [], irreversible, warnings = [], engine } = description;
   const basis = hash("sha256", JSON.stringify(description.basis), "hex");
   const objects = new Map(
     [...changed.effect.schema ?? [], ...effectOnSchema(schema)].map((item) => [JSON.stringify(item), item]),
@@ -44,7 +44,14 @@ export function withDescription(changed: Changed, description: Description): Cha
   const { manifest, effect } = changed;
   return {
     ...changed,
-    effect: { ...effect, schema: objects.size > 0 ? [...objects.values()] : undefined, unrehearsed, verbs, lost },
+    effect: {
+      ...effect,
+      schema: objects.size > 0 ? [...objects.values()] : undefined,
+      unrehearsed,
+      verbs,
+      lost,
+      inParts,
+    },
     manifest: {
       ...manifest,
       isDescribed: true,

@@ -64,7 +64,7 @@ export async function reportLocks(observation: Observation): Promise<string[]> {
   await connection.run(connection.begin("READ ONLY"));
   const tablesByImpact = new Map<string, string[]>();
   for (const [{ oid, name }, { blocksReads, scans, rewrites }] of impacts) {
-    const work = rewrites ? " and rewritten" : scans ? " and read through" : ", and not rewritten";
+    const work = rewrites ? " and rewritten" : scans ? ", while all rows are read" : ", and not rewritten";
     const impact = `Locked against ${blocksReads ? "reads and writes" : "writes"} until it commits${work}`;
     tablesByImpact.getOrInsert(impact, []).push(`${name} (${describeSize(await sizeOfTable(connection, oid))})`);
   }

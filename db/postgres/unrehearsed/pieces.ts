@@ -4,8 +4,8 @@ import { tokenize } from "../sql_text.ts";
 
 const ALONE =
   /^(vacuum|(create( unique)?|drop) index concurrently|reindex (.* )?(concurrently|schema|database)|alter table .* detach partition .* concurrently) /s;
-/** A block that commits as it goes, as a backfill does. */
-const COMMITS = /^do .*\bcommit\s*;/is;
+/** Such as a block that commits after each step of a backfill. */
+const COMMITS = /^(do .*\bcommit\s*;|(reindex|alter table) .*concurrently )/is;
 const SETTING = /^(set (?!constraints|transaction)|reset |select (pg_catalog \. )?set_config )/;
 const NEW_LABEL = /^alter type .* add value (?:if not exists )?('.*?') /s;
 
@@ -16,6 +16,8 @@ export interface Piece {
   settings: number[];
   /** It is one statement, which runs outside a transaction. */
   isAlone: boolean;
+  /** It commits as it goes, so a failure can leave some of its work. */
+  commits?: boolean;
 }
 
 const textOf = (statement: Statement): string => statement.kind === "sql" ? statement.sql : "";
@@ -25,13 +27,18 @@ export function piecesOf(statements: Statement[]): Piece[] {
   let open: Piece | undefined;
   for (const [index, statement] of statements.entries()) {
     const words = tokenize(textOf(statement)).map(({ text, word }) => `${/^['"]/.test(text) ? text : word} `).join("");
-    const [isAlone, label] = [ALONE.test(words) || COMMITS.test(words), NEW_LABEL.exec(words)?.[1]];
+    const [isAlone, label] = [
+      ALONE.test(words) || (words.startsWith("do ") && COMMITS.test(words)),
+      NEW_LABEL.exec(words)?.[1],
+    ];
     if (SETTING.test(words)) {
       settings.push(index);
       open?.indexes.push(index);
       continue;
     }
-    if (!open || isAlone) pieces.push(open = { indexes: [], settings: [...settings], isAlone });
+    if (!open || isAlone) {
+      pieces.push(open = { indexes: [], settings: [...settings], isAlone, commits: isAlone && COMMITS.test(words) });
+    }
     open.indexes.push(index);
     // A value that is added to an enum cannot be used until it is committed.
     const isUsed = label && statements.slice(index + 1).some((later) => textOf(later).includes(label));

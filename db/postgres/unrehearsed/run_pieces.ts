@@ -52,6 +52,13 @@ export async function runPieces(runner: Runner, all: Statement[]): Promise<Answe
     const [first, settings] = [piece.indexes[0]!, piece.settings.map((index) => stepOf(all[index]!))];
     const alone = piece.isAlone ? new Alone(runner.access, stepOf(all[first]!), settings) : undefined;
     const answer = await (alone ? runAlone(runner, all, first, alone) : runTogether(runner, all, piece));
+    if (!answer.ok && piece.commits) {
+      const earlier = done.length > 0 ? ", and so do the statements before it" : "";
+      return unfinished(
+        answer,
+        `What statement ${first + 1} has committed stays${earlier}. Read the rows before you go on.`,
+      );
+    }
     if (answer.ok) {
       done.push(alone);
       continue;

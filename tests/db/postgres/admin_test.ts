@@ -96,7 +96,7 @@ for (const engine of [Postgres, LooselyPooled]) {
         CREATE INDEX CONCURRENTLY by_mood ON u (mood); VACUUM u;
         DO $$ BEGIN DELETE FROM o WHERE id = 10; COMMIT; END $$;`),
       );
-      assert.match(asked.text, /not atomic: it runs in 5 parts/);
+      assert.match(asked.text, /NOT ATOMIC.*commits in parts/s);
       await world.approve(asked);
       assert.ok((await asked.retry()).value);
       assert.deepEqual(await world.column("SELECT DISTINCT mood FROM u"), ["glad"]);
@@ -104,7 +104,13 @@ for (const engine of [Postgres, LooselyPooled]) {
       const broken = await agent.ask("apply_changes", file("DELETE FROM o; VACUUM o; DROP TABLE nope"));
       await world.approve(broken);
       assert.match((await broken.retry()).text, /3 of 3.*before number 3 are committed and stay/);
-      assert.match((await reaches(world, broken, "stopped")).outcome, /may have been committed/);
+      assert.match((await reaches(world, broken, "stopped")).outcome, /3 of 3.*are committed and stay/);
+
+      const loop = await agent.ask("apply_changes", file("DO $$ BEGIN DELETE FROM u; COMMIT; RAISE 'No'; END $$"));
+      assert.match(loop.summary, /NOT ATOMIC/);
+      await approveAndRun(world, loop);
+      assert.match((await loop.retry()).text, /^outcome_unknown: .*No.*has committed stays/);
+      assert.deepEqual(await world.column("SELECT id FROM u"), []);
       await world.output("audit", "verify");
     },
   );
