@@ -100,7 +100,10 @@ export async function readyForUndo(setup: ActorSetup, { id, source }: Copy): Pro
     return refuse("busy", "That change, or an undo of it, is still running. Call again once it has ended.");
   }
   if (!copy) return refuse("undo_conflict", "That change never committed, so there is nothing to undo.");
-  if (copy.status === "restored") return refuse("undo_conflict", "That change was undone already.");
+  if (copy.status === "restored") {
+    const again = !copies.isUndone(copy) && ` It was then made again by ${copies.lastUndoOf(id)!.id}, so undo that.`;
+    return refuse("undo_conflict", `That change was undone already.${again || ""}`);
+  }
   if (copy.status === "kept" && !open()) return { ok: true, value: copy };
   const what = copy.status === "kept" ? "an earlier undo of it" : "that change";
   return refuse(

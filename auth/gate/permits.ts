@@ -2,7 +2,7 @@
 import { Buffer } from "node:buffer";
 import type { Changed, Value } from "../../db/database.ts";
 import { refuse, type Reply } from "../refusal.ts";
-import type { Copy } from "../store/copies.ts";
+import type { Copies, Copy } from "../store/copies.ts";
 import { maxKeptBytes } from "./actor.ts";
 import type { Permits } from "./call.ts";
 import type { CallContext } from "./call_context.ts";
@@ -21,7 +21,8 @@ function pageOf(name: string, items: object[], offset: number, maxBytes: number)
   };
 }
 
-function describeChange({ id, createdAt, tool, summary, agent, status, expiresAt }: Omit<Copy, "manifest">): object {
+function describeChange(copies: Copies, copy: Omit<Copy, "manifest">): object {
+  const { id, createdAt, tool, summary, agent, status, expiresAt } = copy;
   const [at, keptUntil] = [createdAt, expiresAt].map((time) => new Date(time).toISOString());
   return {
     undo_id: id,
@@ -29,7 +30,7 @@ function describeChange({ id, createdAt, tool, summary, agent, status, expiresAt
     tool,
     summary,
     agent,
-    status: status === "restored" ? "undone" : status,
+    status: copies.isUndone(copy) ? "undone" : status === "restored" ? "kept" : status,
     kept_until: keptUntil,
   };
 }
@@ -40,7 +41,8 @@ async function listChanges(
   row?: { table: string; key: Record<string, Value> },
 ): Promise<Reply> {
   const { store: { copies, history }, subject, database, maxBytes } = context.setup;
-  if (!row) return pageOf("changes", copies.list(subject, offset, PAGE + 1).map(describeChange), offset, maxBytes);
+  const describe = (copy: Omit<Copy, "manifest">): object => describeChange(copies, copy);
+  if (!row) return pageOf("changes", copies.list(subject, offset, PAGE + 1).map(describe), offset, maxBytes);
   // The engine knows the table's real name, and whether it and its key are kept from agents today.
   const described = await database.describe(row.table, context.job("db:read"));
   if (!described.ok) return described;
@@ -62,7 +64,7 @@ async function listChanges(
   const sought = Object.fromEntries(Object.entries(row.key).map(([column, value]) => [column, text(value)]));
   const isOwn = ({ database, source }: Copy): boolean => database === subject.database && source === subject.source;
   const touches = await history.of(name, [sought], isOwn, offset, PAGE + 1);
-  return pageOf("changes", touches.map(({ copy, kind }) => ({ ...describeChange(copy), row: kind })), offset, maxBytes);
+  return pageOf("changes", touches.map(({ copy, kind }) => ({ ...describe(copy), row: kind })), offset, maxBytes);
 }
 
 function listRequests({ setup: { store, maxBytes }, entry }: CallContext, offset: number): Reply {

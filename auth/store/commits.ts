@@ -82,7 +82,12 @@ export class Commits {
     // An undo in batches that was stopped leaves the rest to be undone.
     if (undoes && ran && this.copies.batchesOf(undoes).length === 0) {
       this.copies.mark(undoes, "restored");
-      this.confirmations.markUndone(undoes);
+      for (let id: string | null | undefined = undoes, isUndone = false; id;) {
+        const earlier = this.copies.kept(id);
+        isUndone = earlier ? this.copies.isUndone(earlier) : !isUndone;
+        this.confirmations.markUndone(id, isUndone);
+        id = earlier?.undoes;
+      }
     }
     this.audit.append(
       ran ? entry : { ...entry, effect: undefined, undo_id: entry.event === "call" ? undefined : entry.undo_id },

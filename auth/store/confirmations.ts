@@ -253,8 +253,12 @@ export class Confirmations {
     this.state.run("UPDATE confirmations SET delivered = 1 WHERE id = ?", id);
   }
 
-  markUndone(copy: string): void {
-    this.state.run("UPDATE confirmations SET status = 'undone' WHERE copy = ? AND status IN ('done', 'stopped')", copy);
+  markUndone(copy: string, isUndone: boolean): void {
+    this.state.run(
+      `UPDATE confirmations SET status = iif(?, 'undone', iif(result ->> 'stopped' ISNULL, 'done', 'stopped'))
+       WHERE copy = ? AND status IN ('done', 'stopped', 'undone')`,
+      ...[Number(isUndone), copy],
+    );
   }
 
   /** The hashes by which a declined request's rows are known once the rows themselves are erased. */

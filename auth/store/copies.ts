@@ -86,9 +86,30 @@ export class Copies {
     });
   }
 
-  /** The copy of the change that undid this one. */
-  undoOf(id: string): Omit<Copy, "manifest"> | undefined {
-    return this.state.get(`SELECT * FROM copies WHERE ${KEPT} AND undoes = ? ORDER BY createdAt DESC`, Date.now(), id);
+  /** The copies of the changes that undid this one, newest first. An undo in batches may have taken several. */
+  undosOf(id: string): Copy[] {
+    const sql = `SELECT * FROM copies WHERE ${KEPT} AND undoes = ? ORDER BY createdAt DESC, rowid DESC`;
+    return this.state.all(sql, Date.now(), id);
+  }
+
+  /** A restored change is in effect again once its undo is undone, and so on down the chain. */
+  isUndone({ id, status }: Pick<Copy, "id" | "status">): boolean {
+    return status === "restored" && !this.undosOf(id).some((undo) => this.isUndone(undo));
+  }
+
+  /** The latest step in the chain of undos that starts at this change. */
+  lastUndoOf(id: string): Copy | undefined {
+    const undos = this.undosOf(id);
+    const undo = undos.find((undo) => this.isUndone(undo)) ?? undos[0];
+    return (undo?.status === "restored" && this.lastUndoOf(undo.id)) || undo;
+  }
+
+  /** How many undos lead from the first change to this one. Returns nothing if a copy on the way is gone. */
+  depthOf({ undoes }: Pick<Copy, "undoes">): number | undefined {
+    if (!undoes) return 0;
+    const earlier = this.kept(undoes);
+    const depth = earlier && this.depthOf(earlier);
+    return depth === undefined ? undefined : depth + 1;
   }
 
   /** The copies of changes that ran, newest first, of one source or of all. */

@@ -131,19 +131,31 @@ function leftOut({ request, rows }: Visit): Content {
 
 function ran({ store }: Web, visit: Visit): Status {
   const { state, request, copy, isTrusted } = visit;
-  const undo = copy && store.copies.undoOf(copy.id);
+  const standing = copy ? store.copies.undosOf(copy.id).filter((undo) => !store.copies.isUndone(undo)) : [];
+  const undo = copy && store.copies.lastUndoOf(copy.id);
   const [what, when] = [copy?.undoes ? "undo" : "change", request?.endedAt ?? copy?.createdAt];
   const by = visit.people.length > 0 && html`Confirmed by ${named(visit.people)}.`;
   const committed = [`The ${what} was committed`, when && [" ", moment(when)], ". ", by];
   const seeUndo = undo && html`<a href="${changePath(undo.id)}">See what the undo did</a>`;
   if (state === "undone") {
     const how = undo ? [" ", moment(undo.createdAt), isTrusted && [" by ", named([undo.agent])]] : " since";
-    const again = undo?.status === "restored" && " That undo was then undone in its turn.";
     return {
       tone: "plain",
       label: "Undone",
-      heading: again ? "Undone, and then made again" : "Undone",
-      says: [committed, html`It was undone${how}.${again} ${seeUndo}`],
+      heading: "Undone",
+      says: [committed, html`It was undone${how}. ${seeUndo}`],
+    };
+  }
+  if (undo && copy.status === "restored") {
+    return {
+      tone: "good",
+      label: "Done",
+      heading: standing.length > 0 ? "Undone, and then made again in part" : "Undone, and then made again",
+      says: [
+        committed,
+        html`It is in effect again since ${moment(undo.createdAt)}. To reverse it, undo
+          <a href="${changePath(undo.id)}">the step that made it again</a>.`,
+      ],
     };
   }
   const wasKept = request?.result?.undo_id ?? request?.copy;
@@ -158,7 +170,7 @@ function ran({ store }: Web, visit: Visit): Status {
     says: [
       isPartial ? visit.seesEffect && request!.outcome : committed,
       leftOut(visit),
-      undo && html`A part of it has been undone. ${seeUndo}`,
+      standing.length > 0 && html`A part of it has been undone. ${seeUndo}`,
       kept,
     ],
     actions: copy && button("undo", "Undo"),

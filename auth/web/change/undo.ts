@@ -48,7 +48,7 @@ export class Undos {
     requireTrust(visit);
     const undo = this.#byCopy.get(visit.copy?.id ?? "");
     // The second of two presses is shown what the first has done.
-    if (visit.state === "undone" || undo?.state === "running") return;
+    if (visit.copy?.status === "restored" || undo?.state === "running") return;
     const copy = this.#admit(visit);
     if (undo?.state !== "waiting" || undo.rehearsed!.copy !== shown || !this.rowsOf(visit)) {
       throw new Problem(409, "What you see is no longer current, so nothing was undone. Reload the page.");
@@ -95,7 +95,7 @@ export class Undos {
     `;
     return {
       path: `${visit.path}/undo`,
-      status: statusOf(undo, visit.copy!, rows),
+      status: statusOf(undo, this.web.store.copies.depthOf(visit.copy!), rows),
       summary: rehearsed?.summary ?? `An undo of: ${visit.summary}`,
       facts: html`<dl>${[
         fact("Database", showPlace(visit)),
@@ -110,8 +110,8 @@ export class Undos {
     };
   }
 
-  #of({ copy, isTrusted, state }: Visit): Undo | undefined {
-    return copy && isTrusted && state !== "undone" ? this.#byCopy.get(copy.id) : undefined;
+  #of({ copy, isTrusted }: Visit): Undo | undefined {
+    return copy && isTrusted && copy.status !== "restored" ? this.#byCopy.get(copy.id) : undefined;
   }
 
   #admit(visit: Visit): Copy {
@@ -137,7 +137,20 @@ export class Undos {
   }
 }
 
-function statusOf({ state, actor, stop, reason, rehearsed }: Undo, { undoes }: Copy, rows?: Reviewed): Status {
+/** `depth` is that of the change to be undone, in its chain of undos. */
+function questionAt(depth: number | undefined): [heading: string, meaning?: string] {
+  if (depth === undefined) return ["Reverse this undo?"];
+  if (depth === 0) return ["Undo this change?"];
+  return depth % 2 === 1
+    ? [
+      "Make the change again?",
+      "You are undoing an undo. That makes the first change once more, with the effect below.",
+    ]
+    : ["Undo the change again?", "This step made the first change again. Undoing it takes that change back once more."];
+}
+
+function statusOf({ state, actor, stop, reason, rehearsed }: Undo, depth: number | undefined, rows?: Reviewed): Status {
+  const [heading, meaning] = questionAt(depth);
   switch (state) {
     case "rehearsing":
       return {
@@ -147,9 +160,9 @@ function statusOf({ state, actor, stop, reason, rehearsed }: Undo, { undoes }: C
       };
     case "waiting":
       return {
-        ...{ tone: "open", label: "Preview", heading: undoes ? "Make the change again?" : "Undo this change?" },
+        ...{ tone: "open", label: "Preview", heading },
         says: [
-          undoes && "You are undoing an undo. That makes the first change once more, with the effect below.",
+          meaning,
           html`Nothing has been changed yet. This preview is good until ${moment(rows!.expiresAt)}.`,
         ],
         actions: TO_THE_DECISION,

@@ -54,7 +54,7 @@ function stateOf({ store }: Web, { database }: Place, request?: Confirmation, co
   );
   if (open && open.aliveUntil < Date.now()) return "in_doubt";
   if (request) return request.state;
-  return open ? "running" : copy!.status === "unknown" ? "in_doubt" : copy!.status === "kept" ? "done" : "undone";
+  return open ? "running" : copy!.status === "unknown" ? "in_doubt" : store.copies.isUndone(copy!) ? "undone" : "done";
 }
 
 /** Returns nothing if the visitor must sign in before being told even whether there is such a change. */

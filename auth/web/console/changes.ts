@@ -30,11 +30,12 @@ export function showState({ confirmations, copies, commits }: Store, { id, datab
     const isRunning = commits.of(database).some((open) => open.copy === id && open.aliveUntil >= Date.now());
     return isRunning ? stateBadge("running") : badge("bad", "In doubt");
   }
-  const state = request?.state ?? (copy?.status === "restored" ? "undone" : "done");
-  const undo = state === "undone" ? copies.undoOf(copy?.id ?? request!.copy ?? "") : undefined;
+  const state = request?.state ?? (copy && copies.isUndone(copy) ? "undone" : "done");
+  const undo = state === "undone" ? copies.lastUndoOf(copy?.id ?? request!.copy ?? "") : undefined;
   return [
     stateBadge(state),
     aside(undo && html`<a href="${changePath(undo.id)}">See the undo</a>`),
+    aside(state !== "undone" && copy?.status === "restored" && "undone, and then made again"),
     aside(state !== "undone" && !copy && (request?.copy ? "copy is gone" : "no copy")),
   ];
 }

@@ -7,9 +7,17 @@ import { browserTest, HOSTILE, Human } from "../../support/browser.ts";
 import { Sqlite } from "../../support/engines.ts";
 import { Postgres } from "../../support/postgres.ts";
 import { isAlive, until } from "../../support/process.ts";
+import { stateOf } from "../../support/requests.ts";
 
 const order = (id) => ({ table: "o", where: `id = ${id}` });
 const statusOn = ({ page }) => page.innerText("#status");
+
+async function undo(human, question) {
+  await human.press("Undo");
+  await human.sees(question);
+  await human.press("Undo");
+  await human.sees("It was undone");
+}
 
 /** What the page says once that many minutes have passed. */
 async function later(human, minutes) {
@@ -47,6 +55,31 @@ for (const engine of [Sqlite, Postgres]) {
       await human.fits("undone");
       assert.match(await statusOn(human), /It was undone .* by owner/);
       assert.equal(await page.getByRole("button", { name: "Undo" }).count(), 0);
+    });
+
+    await step("along a chain of undos, every page says whether the change is in effect", async () => {
+      const asked = await agent.ask("update_rows", { table: "item", set: { note: "chain" }, where: "id = 900" });
+      await human.approve(asked);
+      const { undo_id } = (await asked.retry()).value;
+      for (
+        const [question, heading, count] of [
+          ["Undo this change?", "Undone", 0],
+          ["Make the change again?", "Undone, and then made again", 1],
+          ["Undo the change again?", "Undone", 0],
+        ]
+      ) {
+        await undo(human, question);
+        await page.goto(asked.link);
+        assert.deepEqual([await page.innerText("h1"), await countOf(world, "item WHERE note = 'chain'")], [
+          heading,
+          count,
+        ]);
+        assert.equal(stateOf(world, asked).state, count ? "done" : "undone");
+        const { changes } = await agent.ok("list_changes");
+        assert.equal(changes.find((change) => change.undo_id === undo_id).status, count ? "kept" : "undone");
+        if (count) await agent.refused("undo_conflict", "undo", { undo_id }, new RegExp(changes[0].undo_id));
+        await human.follow(/the undo did|made it again/);
+      }
     });
 
     await step("a decline says who, the note as text, and whether it still holds", async () => {
