@@ -146,5 +146,6 @@ export async function draftOf(
     rows.manifest,
     preview.doubts.some(({ isGrave }) => isGrave),
   );
-  return { ok: true, value: { connection, tool, digest, summary, argumentsKey, plan, preview, copy } };
+  const kept = preview.irreversible ? { ...preview, keptDays: undo.days, schema: rows.manifest.schema } : preview;
+  return { ok: true, value: { connection, tool, digest, summary, argumentsKey, plan, preview: kept, copy } };
 }

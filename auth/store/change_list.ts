@@ -54,7 +54,7 @@ const WITHOUT_ROWS = `
   SELECT c.id, coalesce(c.endedAt, c.createdAt) AS at, agent, connection, database, source, summary, NULL AS undoes,
     NULL AS keptUntil, coalesce(result -> 'effect', plan -> 'effect', '{}') AS counts
   FROM confirmations AS c INDEXED BY confirmations_without_rows CROSS JOIN grants AS g ON g.id = connection
-  WHERE preview ISNULL AND (c.status IN ('done', 'undone') OR result NOTNULL)
+  WHERE (preview ISNULL OR c.copy ISNULL) AND (c.status IN ('done', 'undone') OR result NOTNULL)
     AND NOT EXISTS (SELECT 1 FROM copies WHERE id = c.copy AND ${KEPT}1)`;
 
 function tablesIn(counts: string): TableEffect[] {

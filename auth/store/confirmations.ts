@@ -240,7 +240,9 @@ export class Confirmations {
   conclude(id: string, status: "done" | "stopped" | "failed", outcome: string | null, result?: Result): void {
     this.state.run(
       `UPDATE confirmations SET status = ?1, outcome = ?2, result = ?3, copy = ?4, endedAt = ?5, progress = NULL,
-         endedBy = iif(?1 = 'stopped', endedBy, NULL), preview = iif(?4 ISNULL, NULL, json_remove(preview, '$.seed')) WHERE id = ?6`,
+         endedBy = iif(?1 = 'stopped', endedBy, NULL), preview = CASE WHEN ?4 NOTNULL THEN json_remove(preview, '$.seed')
+           WHEN ?1 <> 'failed' AND preview ->> 'keptDays' > 0 THEN json_set(json_remove(preview, '$.seed'), '$.doubts', json('[]'))
+         END WHERE id = ?6`,
       ...[status, outcome, result ? JSON.stringify(result) : null, result?.undo_id ?? null, Date.now(), id],
     );
   }
@@ -275,7 +277,9 @@ export class Confirmations {
     const now = Date.now();
     this.state.run(
       `UPDATE confirmations SET preview = NULL WHERE preview NOTNULL AND status <> 'running'
-         AND NOT EXISTS (SELECT 1 FROM copies WHERE id = confirmations.copy)`,
+         AND NOT EXISTS (SELECT 1 FROM copies WHERE id = confirmations.copy)
+         AND coalesce(endedAt + (preview ->> 'keptDays') * ${DAY_MS}, 0) <= ?`,
+      now,
     );
     this.state.run(
       "DELETE FROM declined_rows WHERE (SELECT expiresAt FROM confirmations WHERE id = confirmation) < ?",

@@ -200,7 +200,7 @@ export class Copies {
           WHERE status IN ('waiting', 'approved')`,
         );
       }
-      this.state.run("UPDATE confirmations SET preview = NULL WHERE copy = coalesce(?, copy)", id ?? null);
+      this.state.run("UPDATE confirmations SET preview = NULL WHERE copy IS coalesce(?, copy)", id ?? null);
       return this.state.run("DELETE FROM copies WHERE id = coalesce(?, id)", id ?? null);
     });
     this.state.scrub();

@@ -92,7 +92,8 @@ export const MIGRATIONS = [
   CREATE INDEX confirmations_by_status ON confirmations (status);
   CREATE INDEX confirmations_by_copy ON confirmations (copy);
   CREATE INDEX confirmations_by_digest ON confirmations (digest, createdAt);
-  CREATE INDEX confirmations_without_rows ON confirmations (coalesce(endedAt, createdAt)) WHERE preview ISNULL;
+  CREATE INDEX confirmations_without_rows ON confirmations (coalesce(endedAt, createdAt))
+    WHERE preview ISNULL OR copy ISNULL;
 
   ALTER TABLE copies ADD undoes TEXT;
   ALTER TABLE copies ADD indexed INTEGER NOT NULL DEFAULT 0;

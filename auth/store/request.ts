@@ -1,5 +1,5 @@
 /** A request that is put to a human. It has one state, from which every page, reply and listing is drawn. */
-import type { Doubt, Effect, Statement } from "../../db/database.ts";
+import type { Doubt, Effect, SchemaChange, Statement } from "../../db/database.ts";
 import type { Scope } from "../scopes.ts";
 
 export type RequestState =
@@ -48,6 +48,9 @@ export interface Preview {
   undoes?: string;
   /** Why no copy will be kept. */
   irreversible?: string;
+  /** With no copy to go with, it is erased this long after the change ran, and holds the definitions itself. */
+  keptDays?: number;
+  schema?: SchemaChange[];
   warnings: string[];
   doubts: Doubt[];
 }

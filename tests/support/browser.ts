@@ -64,10 +64,10 @@ export class Human {
     await enrolment.status;
   }
 
-  async grant(agent) {
+  async grant(agent, scopes = ["db:write", "db:delete", "db:schema"]) {
     const { link, token } = await agent.refused("authorization_required", "list_tables");
     await this.page.goto(link);
-    for (const scope of ["db:write", "db:delete", "db:schema"]) {
+    for (const scope of scopes) {
       await this.page.getByLabel(scope, { exact: true }).check();
     }
     await this.shoot("grant");

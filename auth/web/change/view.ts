@@ -127,7 +127,7 @@ export function offlineText({ shared }: Web, what: string): Html {
 }
 
 export function screenOf(web: Web, visit: Visit): Screen {
-  const { path, summary, request, effect, rows, state, seesEffect } = visit;
+  const { path, summary, request, effect, rows, schema, state, seesEffect } = visit;
   const isAhead = request !== undefined && (isOpen(request) || state === "running" || state === "in_doubt");
   const tense = isAhead ? "future" : hasRun(visit) || !request ? "past" : "never";
   const stands = state === "running"
@@ -138,6 +138,8 @@ export function screenOf(web: Web, visit: Visit): Screen {
   return {
     ...{ path, summary, status: statusOf(web, visit), foot: showFoot(visit), offline: offlineText(web, stands) },
     facts: seesEffect && showFacts(visit),
-    review: seesEffect && effect ? { tense, effect, rows, plan: request?.plan, preview: request?.preview } : undefined,
+    review: seesEffect && effect
+      ? { tense, effect, rows, schema, plan: request?.plan, preview: request?.preview }
+      : undefined,
   };
 }

@@ -1,6 +1,6 @@
 /** One change as it stands now, and what this visitor may see of it. */
 import type { Context } from "hono";
-import type { Effect } from "../../../db/database.ts";
+import type { Effect, SchemaChange } from "../../../db/database.ts";
 import { effectOfBatches } from "../../changes/steps.ts";
 import { Problem } from "../../problem.ts";
 import type { Copy } from "../../store/copies.ts";
@@ -34,6 +34,8 @@ export interface Visit extends Place {
   isTrusted: boolean;
   /** Present if there are any, and the visitor may see them. */
   rows?: Reviewed;
+  /** The definitions of a change that kept no copy, on the same terms. */
+  schema?: SchemaChange[];
   /** Whether the visitor may see more than its summary and its state. */
   seesEffect: boolean;
 }
@@ -82,6 +84,7 @@ export function visitOf(web: Web, c: Context, path: string, id: string): Visit |
   return {
     ...{ path, state, request, grant, policy, person, isOwner, isTrusted, rows, database, source },
     copy: isCurrent ? copy : undefined,
+    schema: seesRows ? request?.preview?.schema : undefined,
     summary: (request ?? copy!).summary,
     effect: request?.result?.effect ?? request?.plan?.effect ?? (rows && effectIn(rows)),
     people: request ? confirmations.approvalsOf(request.id).map(({ person }) => person) : [],

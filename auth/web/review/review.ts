@@ -1,5 +1,5 @@
 /** A change, laid out for the person who decides on it or looks back at it: what matters most comes first. */
-import type { Effect } from "../../../db/database.ts";
+import type { Effect, SchemaChange } from "../../../db/database.ts";
 import type { Plan, Preview } from "../../store/request.ts";
 import { counted } from "../../text.ts";
 import { type Content, type Html, html } from "../html.ts";
@@ -24,6 +24,8 @@ export interface Review {
   preview?: Preview;
   /** Absent if the visitor may see no stored value, or none is kept. */
   rows?: Reviewed;
+  /** Where there are no `rows` to take them from. */
+  schema?: SchemaChange[];
 }
 
 function showFindings(tone: Tone, heading: string, findings: Content[]): Content {
@@ -38,7 +40,13 @@ function showFindings(tone: Tone, heading: string, findings: Content[]): Content
 
 function showRisks({ tense, effect, plan, preview, rows }: Review): Content {
   const { warnings = [], doubts = [], irreversible } = preview ?? {};
-  if (tense !== "future" || !plan) return showFindings("open", "Warnings that it came with", warnings);
+  if (tense !== "future" || !plan) {
+    const isLost = tense === "past" && (plan?.copyDays === null || !!effect.lost?.length);
+    return [
+      isLost && showFindings("bad", "What was lost", lossesIn(effect, rows)),
+      showFindings("open", "Warnings that it came with", warnings),
+    ];
+  }
   const { copyDays, batches, declinedRows } = plan;
   return [
     showFindings("bad", "What is lost", [
@@ -63,7 +71,7 @@ const NOTHING: Review = { tense: "never", effect: { tables: [] } };
 export function showReview(review: Review = NOTHING): Html {
   const { tense, effect, preview, rows } = review;
   const proposal = preview && "statements" in preview.proposal ? preview.proposal : undefined;
-  const [totals, schema] = [showTotals(effect, rows), rows?.manifest.schema ?? []];
+  const [totals, schema] = [showTotals(effect, rows), rows?.manifest.schema ?? review.schema ?? []];
   const part = (heading: string, content: Content): Content => content && [html`<h2>${heading}</h2>`, content];
   const quote = (text: string | undefined): Content => text && html`<q>${verbatim(text, true)}</q>`;
   return html`

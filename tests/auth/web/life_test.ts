@@ -2,12 +2,15 @@
 import assert from "node:assert/strict";
 import { mock } from "node:test";
 import { ElicitRequestSchema } from "@modelcontextprotocol/sdk/types.js";
+import { Store } from "../../../auth/store/store.ts";
 import { countOf, holdMidway, inBatches, items } from "../../support/batches.ts";
 import { browserTest, HOSTILE, Human } from "../../support/browser.ts";
+import { batch } from "../../support/changes.ts";
 import { Sqlite } from "../../support/engines.ts";
 import { Postgres } from "../../support/postgres.ts";
 import { isAlive, until } from "../../support/process.ts";
 import { stateOf } from "../../support/requests.ts";
+import { WITH_ADMIN } from "../../support/world.ts";
 
 const order = (id) => ({ table: "o", where: `id = ${id}` });
 const statusOn = ({ page }) => page.innerText("#status");
@@ -201,4 +204,49 @@ browserTest("someone who is not an approver presses Approve, and is told who is"
   assert.equal((await world.unchanged(asked.retry)).code, "confirmation_required");
   await owner.approve(asked);
   await lee.sees("Approved by owner");
+});
+
+browserTest("a change with no copy", {
+  engine: Postgres,
+  skip: Postgres.skip,
+  settings: { scopes: WITH_ADMIN },
+  sql: "CREATE TABLE events AS SELECT i AS id, i AS kind FROM generate_series(1, 260000) AS i;",
+}, async (world, human, _, { step }) => {
+  const { page } = human;
+  const agent = await human.grant(await world.connect(), WITH_ADMIN.slice(1));
+  const run = async (args, ending = "The change was committed") => {
+    const asked = await agent.ask("apply_changes", args);
+    await page.goto(asked.link);
+    await human.press("Approve and run");
+    await human.sees(ending);
+    await page.reload();
+    return asked;
+  };
+
+  await step("its page keeps the SQL and the definitions for undo.days, and the loss after that", async () => {
+    await run(batch("ALTER TABLE events DROP COLUMN kind"));
+    const loss = /What was lost\s+Drops kind from events; 260,000 values are lost/;
+    const sweepAfter = async (days) => {
+      using store = new Store(world.stateDir);
+      mock.timers.enable({ apis: ["Date"], now: Date.now() + days * 86_400_000 });
+      try {
+        store.sweep();
+      } finally {
+        mock.timers.reset();
+      }
+      await page.reload();
+      assert.match(await page.innerText("#overview"), loss);
+      return await page.innerText("#sql");
+    };
+    assert.match(await sweepAfter(1), /- +kind integer.*ALTER TABLE events DROP COLUMN kind/s);
+    assert.equal((await sweepAfter(366)).trim(), "");
+  });
+
+  await step("forget reaches that SQL", async () => {
+    await run(batch("DO $$ BEGIN PERFORM 'Zebedee'; END $$"));
+    assert.match(await page.innerText("#sql"), /Zebedee/);
+    await world.output("forget", "Zebedee");
+    await page.reload();
+    assert.doesNotMatch(await page.innerText("main"), /Zebedee/);
+  });
 });
