@@ -1,5 +1,6 @@
-/** The changes that ran: those whose rows are kept, and those of which only the request is left. */
+/** The changes that wrote, or may have: those whose rows are kept, and those of which only the request is left. */
 import type { TableEffect } from "../../db/database.ts";
+import { MAY_HAVE_WRITTEN } from "./confirmations.ts";
 import { KEPT } from "./copies.ts";
 import { anywhere, exactly, inJson } from "./glob.ts";
 import type { State } from "./state.ts";
@@ -54,7 +55,8 @@ const WITHOUT_ROWS = `
   SELECT c.id, coalesce(c.endedAt, c.createdAt) AS at, agent, connection, database, source, summary, NULL AS undoes,
     NULL AS keptUntil, coalesce(result -> 'effect', plan -> 'effect', '{}') AS counts
   FROM confirmations AS c INDEXED BY confirmations_without_rows CROSS JOIN grants AS g ON g.id = connection
-  WHERE (preview ISNULL OR c.copy ISNULL) AND (c.status IN ('done', 'undone') OR result NOTNULL)
+  WHERE (preview ISNULL OR c.copy ISNULL) AND ${MAY_HAVE_WRITTEN}
+    AND NOT EXISTS (SELECT 1 FROM open_commits WHERE confirmation = c.id AND keeps AND c.copy ISNULL)
     AND NOT EXISTS (SELECT 1 FROM copies WHERE id = c.copy AND ${KEPT}1)`;
 
 function tablesIn(counts: string): TableEffect[] {

@@ -20,6 +20,10 @@ type Ending = Partial<Pick<Confirmation, "outcome" | "note" | "endedBy" | "expir
 
 const OPEN = "status IN ('waiting', 'approved')";
 
+/** One that was stopped with no result may have written, unless its outcome says that it did not. */
+export const MAY_HAVE_WRITTEN = `(c.status IN ('done', 'undone') OR c.result NOTNULL
+  OR (c.status = 'stopped' AND coalesce(c.outcome, '') NOT GLOB '*Nothing was changed.'))`;
+
 /** Time and the end of a grant close a request with nobody there to write that down. */
 const SELECT = `
   SELECT c.*, CASE WHEN c.${OPEN} THEN CASE WHEN g.status <> 'granted' THEN 'withdrawn'
@@ -97,7 +101,7 @@ export class Confirmations {
   /** The latest of those that ended with nothing changed. */
   dropped(limit: number): Confirmation[] {
     return this.#select(
-      `c.status IN ('waiting', 'approved', 'declined', 'withdrawn', 'failed', 'stopped') AND c.result ISNULL
+      `c.status IN ('waiting', 'approved', 'declined', 'withdrawn', 'failed', 'stopped') AND NOT ${MAY_HAVE_WRITTEN}
         AND (lapsed NOTNULL OR NOT c.${OPEN}) ORDER BY coalesce(c.endedAt, min(c.expiresAt, ?1)) DESC LIMIT ?2`,
       BigInt(limit),
     );

@@ -36,6 +36,7 @@ export function showState({ confirmations, copies, commits }: Store, { id, datab
     stateBadge(state),
     aside(undo && html`<a href="${changePath(undo.id)}">See the undo</a>`),
     aside(state !== "undone" && copy?.status === "restored" && "undone, and then made again"),
+    aside(state === "stopped" && !request!.result && "may have written"),
     aside(state !== "undone" && !copy && (request?.copy ? "copy is gone" : "no copy")),
   ];
 }

@@ -6,6 +6,7 @@ import { Store } from "../../../auth/store/store.ts";
 import { countOf, holdMidway, inBatches, items } from "../../support/batches.ts";
 import { browserTest, HOSTILE, Human } from "../../support/browser.ts";
 import { batch } from "../../support/changes.ts";
+import { ConsoleTab } from "../../support/console.ts";
 import { Sqlite } from "../../support/engines.ts";
 import { Postgres } from "../../support/postgres.ts";
 import { isAlive, until } from "../../support/process.ts";
@@ -240,6 +241,16 @@ browserTest("a change with no copy", {
     };
     assert.match(await sweepAfter(1), /- +kind integer.*ALTER TABLE events DROP COLUMN kind/s);
     assert.equal((await sweepAfter(366)).trim(), "");
+  });
+
+  await step("a script that stopped after it had committed is among the changes", async () => {
+    await run(batch("DO $$ BEGIN DELETE FROM o WHERE id = 10; COMMIT; RAISE 'boom'; END $$"), "did not run to its end");
+    assert.equal(await countOf(world, "o WHERE id = 10"), 0);
+    assert.match(await page.innerText("#sql"), /RAISE 'boom'/);
+    const tab = await ConsoleTab.open(world, human);
+    assert.doesNotMatch(await page.innerText("main"), /Recently closed/);
+    await tab.go("Changes");
+    assert.match((await tab.filter())[0], /DELETE FROM o.*Stopped\s+may have written/s);
   });
 
   await step("forget reaches that SQL", async () => {
