@@ -7,6 +7,7 @@ import { refuse, type Reply } from "../refusal.ts";
 import type { Batch, Copy } from "../store/copies.ts";
 import type { CopyWriter } from "../store/copy_writer.ts";
 import type { Proposal } from "../store/request.ts";
+import { counted } from "../text.ts";
 import {
   type BatchRows,
   collectInto,
@@ -73,7 +74,7 @@ export async function rehearseBatches(
 ): Promise<Reply<Changed>> {
   const { setup } = actor;
   const [progress, deletions] = [actor.progress = { done: 0 }, new Deletions()];
-  let whole: Changed | undefined, batches = 0;
+  let whole: Changed | undefined, batches = 0, leftOut = 0;
   for await (const step of batchesOf(setup, job, proposal, seed)) {
     if (!step.ok) return step;
     const [started, { number, change, split }] = [performance.now(), step.value];
@@ -93,6 +94,9 @@ export async function rehearseBatches(
     }
     const { manifest, parts } = batch;
     const size = countOwn(manifest);
+    if ("reverse" in change) {
+      leftOut += Math.max(0, (ownTable(readManifest(change.reverse.manifest))?.updated ?? 0) - size);
+    }
     if (size > 0) {
       // A row that stays as it was may still draw a random number, or fire a trigger.
       const needsKeys = keys && size < keys.length && (manifest.run!.usesSeed || manifest.tables.length > 1);
@@ -111,6 +115,10 @@ export async function rehearseBatches(
     await sleep(pauseAfterBatch(setup, performance.now() - started));
   }
   if (whole) {
+    if (leftOut > 0) {
+      const rows = counted(leftOut, "row has been edited since, and stays", "rows have been edited since, and stay");
+      whole.warnings.unshift(`This undoes only a part of the change: ${rows} changed.`);
+    }
     const { manifest } = setup.store.copies.recorded(copy.id)!;
     return { ok: true, value: { ...whole, manifest, effect: effectOfBatches(manifest, whole.effect.uncounted) } };
   }

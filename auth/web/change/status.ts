@@ -4,6 +4,7 @@ import { counted } from "../../text.ts";
 import { type Content, type Html, html } from "../html.ts";
 import { moment, type Tone } from "../layout.ts";
 import { changePath, tablePath } from "../paths.ts";
+import { countSkipped } from "../review/reviewed.ts";
 import { verbatim } from "../review/text.ts";
 import type { Web } from "../web.ts";
 import { hasRun, type Visit } from "./visit.ts";
@@ -139,11 +140,17 @@ function ran({ store }: Web, visit: Visit): Status {
   const seeUndo = undo && html`<a href="${changePath(undo.id)}">See what the undo did</a>`;
   if (state === "undone") {
     const how = undo ? [" ", moment(undo.createdAt), isTrusted && [" by ", named([undo.agent])]] : " since";
+    const left = standing.reduce((sum, { manifest }) => sum + countSkipped(manifest), 0);
     return {
-      tone: "plain",
+      tone: left > 0 ? "open" : "plain",
       label: "Undone",
-      heading: "Undone",
-      says: [committed, html`It was undone${how}. ${seeUndo}`],
+      heading: left > 0 ? `Undone, except for ${counted(left, "row")}` : "Undone",
+      says: [
+        committed,
+        left > 0 &&
+        html`<strong>${counted(left, "row stays", "rows stay")} changed</strong>, for having been edited since.`,
+        html`It was undone${how}. ${seeUndo}`,
+      ],
     };
   }
   if (undo && copy.status === "restored") {

@@ -1,9 +1,11 @@
 /** Changes: what has been done to the databases, newest first. */
 import { listChanges, type ListedChange } from "../../store/change_list.ts";
 import type { Store } from "../../store/store.ts";
+import { counted } from "../../text.ts";
 import { type Content, html } from "../html.ts";
 import { badge, instant } from "../layout.ts";
 import { changePath } from "../paths.ts";
+import { countSkipped } from "../review/reviewed.ts";
 import { aside, changeLink, listing, nothing, paged, showCounts, stateBadge, where } from "./listing.ts";
 import { addressOf, type Query, timesOf } from "./query.ts";
 
@@ -32,8 +34,10 @@ export function showState({ confirmations, copies, commits }: Store, { id, datab
   }
   const state = request?.state ?? (copy && copies.isUndone(copy) ? "undone" : "done");
   const undo = state === "undone" ? copies.lastUndoOf(copy?.id ?? request!.copy ?? "") : undefined;
+  const left = undo ? copies.undosOf(id).reduce((sum, { manifest }) => sum + countSkipped(manifest), 0) : 0;
   return [
     stateBadge(state),
+    aside(left > 0 && `except for ${counted(left, "row")}`),
     aside(undo && html`<a href="${changePath(undo.id)}">See the undo</a>`),
     aside(state !== "undone" && copy?.status === "restored" && "undone, and then made again"),
     aside(state === "stopped" && !request!.result && "may have written"),

@@ -13,6 +13,9 @@ export type Row = RowChange & { at: number; kind: Kind; number: number };
 
 export const countOf = (table: Table, kind: Kind): number => table[kind] ?? 0;
 export const totalOf = (table: Table): number => KINDS.reduce((sum, kind) => sum + countOf(table, kind), 0);
+/** The rows that a change in batches left out. */
+export const countSkipped = (manifest: string): number =>
+  readManifest(manifest).tables?.reduce((sum, table) => sum + countOf(table, "skipped"), 0) ?? 0;
 
 export class Reviewed {
   readonly manifest: Manifest;

@@ -86,6 +86,16 @@ for (const engine of [Sqlite, Postgres]) {
       }
     });
 
+    await step("an undo that leaves a row out says so, before and after", async () => {
+      const asked = await agent.ask("apply_changes", inBatches("UPDATE item SET note = 'part' WHERE id > 997", 2));
+      await human.approve(asked);
+      await asked.retry();
+      await world.exec("UPDATE item SET note = 'later' WHERE id = 999");
+      await undo(human, "1 row has been edited since, and stays changed");
+      assert.equal(await page.innerText("h1"), "Undone, except for 1 row");
+      assert.deepEqual(await world.column("SELECT id FROM item WHERE note IN ('part', 'later')"), [999]);
+    });
+
     await step("a decline says who, the note as text, and whether it still holds", async () => {
       const asked = await agent.ask("delete_rows", order(12));
       await page.goto(asked.link);
