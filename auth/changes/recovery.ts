@@ -75,7 +75,7 @@ export async function recover(setup: ActorSetup, source: string): Promise<void> 
   const inDoubt = new Set(commits.of(database).map(({ confirmation }) => confirmation));
   for (const { id, state, aliveUntil, copy } of confirmations.active({ database, source })) {
     if (aliveUntil >= Date.now() || inDoubt.has(id)) continue;
-    if (state === "rehearsing") confirmations.forgetRehearsal(id);
+    if (state === "rehearsing") confirmations.failRehearsal(id, "The server stopped while it was being rehearsed.");
     if (state !== "running") continue;
     confirmations.conclude(id, "failed", INTERRUPTED);
     if (copies.byId(copy)?.status === "proposed") copies.discard(copy!);

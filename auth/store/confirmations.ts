@@ -79,8 +79,17 @@ export class Confirmations {
     });
   }
 
+  /** Also one that was taken for dead, and whose process was only slow. */
   forgetRehearsal(id: string): void {
-    this.state.run("DELETE FROM confirmations WHERE id = ? AND status = 'rehearsing'", id);
+    const sql =
+      "DELETE FROM confirmations WHERE id = ? AND status IN ('rehearsing', 'failed') AND link = '' AND plan ISNULL";
+    this.state.run(sql, id);
+  }
+
+  failRehearsal(id: string, outcome: string): void {
+    const sql =
+      "UPDATE confirmations SET status = 'failed', outcome = ?, endedAt = ? WHERE id = ? AND status = 'rehearsing'";
+    this.state.run(sql, outcome, Date.now(), id);
   }
 
   byId(id: string | undefined): Confirmation | undefined {

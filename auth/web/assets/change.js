@@ -71,7 +71,10 @@ async function keepCurrent() {
     await new Promise((resolve) => setTimeout(resolve, BUSY_POLL_MS));
     if (!article() || document.hidden || (article().dataset.tone !== "busy" && waited < POLL_MS)) continue;
     waited = 0;
-    const isOffline = await refresh().then(() => false, ({ status }) => status === undefined || status > 500);
+    const { status } = await refresh().then(() => ({ status: 200 }), (error) => error);
+    // A rehearsal that was refused leaves no request behind.
+    if (status === 404) return location.reload();
+    const isOffline = status === undefined || status > 500;
     const banner = document.getElementById("offline");
     if (!banner) continue;
     // What a press was told while nothing answered is no longer true.

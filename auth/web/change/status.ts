@@ -226,6 +226,10 @@ export function statusOf(web: Web, visit: Visit): Status {
     case "stopped":
       return { tone: "plain", label: "Stopped", heading: "Stopped", says: [outcome] };
     case "failed":
+      if (!request!.plan && !request!.link) {
+        const says = [outcome, "Nothing was changed, and nobody was asked. The agent can ask again."];
+        return { tone: "bad", label: "Failed", heading: "The rehearsal did not finish", says };
+      }
       return {
         tone: "bad",
         label: "Failed",

@@ -10,7 +10,7 @@ import { Reviewed } from "../review/reviewed.ts";
 import type { Place, Policy, Web } from "../web.ts";
 
 const UNKNOWN = "There is no such change. Check that you copied the whole link. A change that ran is forgotten some " +
-  "time after its copy expires, and the audit trail still has it.";
+  "time after its copy expires, and the audit trail still has it. A call that is refused in its rehearsal leaves no page.";
 
 export interface Visit extends Place {
   /** Where its page is. */

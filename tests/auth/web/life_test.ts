@@ -200,6 +200,25 @@ browserTest("an open tab outlives its server, and says what to do meanwhile", {}
   assert.equal((await world.unchanged(() => restarted.call("delete_rows", retry))).value, undefined);
 });
 
+browserTest("a request whose server is killed in the rehearsal ends, and says why", {
+  sql: items(20_000),
+}, async (world, human) => {
+  const agent = await human.grant(await world.spawn());
+  await world.unchanged(async () => {
+    const call = agent.call("apply_changes", inBatches("UPDATE item SET note = 'new'", 1)).catch(() => {});
+    using store = new Store(world.stateDir);
+    await until(() => store.confirmations.active().length > 0);
+    await human.page.goto(new URL(`/confirm/${store.confirmations.active()[0].id}`, human.page.url()).href);
+    await human.sees("Being rehearsed");
+    Deno.kill(agent.pid, "SIGKILL");
+    await call;
+    const restarted = Object.assign(await world.spawn(), { token: agent.token });
+    await human.sees("The server stopped while it was being rehearsed");
+    const { requests } = await restarted.ok("list_changes", { requests: true });
+    assert.deepEqual(requests.map(({ state }) => state), ["failed"]);
+  });
+});
+
 browserTest("someone who is not an approver presses Approve, and is told who is", {
   settings: { approvers: ["owner"] },
 }, async (world, owner, browser) => {
