@@ -77,6 +77,18 @@ for (const engine of [Sqlite, Postgres]) {
       assert.deepEqual([await marks(""), await page.textContent("ins")], [["never", "no", "store"], `'${body}'`]);
     });
 
+    await step("an item put into a JSON array is one path, and hides no other", async () => {
+      const tags = ["first", ...SETTINGS.tags.filter((tag) => tag !== "tag 40")].with(60, { a: 1 });
+      const settings = JSON.stringify({ ...SETTINGS, tags, account: { role: "admin" } });
+      await review("array", batch(["UPDATE pages SET settings = ? WHERE slug = 'terms'", settings]));
+      assert.deepEqual((await texts(".path")).sort(), [
+        '$.account.role"viewer""admin"',
+        '$.tags[0]added"first"',
+        '$.tags[39]"tag 40"removed',
+        '$.tags[60]"tag 61"{"a": 1}',
+      ]);
+    });
+
     await step("a no-break space and a decomposed accent are named", async () => {
       const set = (slug, body) => ["UPDATE pages SET body = ? WHERE slug = ?", body, slug];
       await review("alike", batch(set("a", "New\u00a0York"), set("b", "cafe\u0301")));
