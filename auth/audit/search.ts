@@ -11,6 +11,8 @@ export const ACTIVITY_RECORDS = 100_000;
 const ROWS_AT_ONCE = 200;
 /** A shorter text would be found by chance in ids and hashes. */
 const MIN_ID_LENGTH = 8;
+/** These refusals are the usual way to a grant or a change. */
+export const STEPS = ["authorization_required", "confirmation_required", "confirmation_pending", "in_progress"];
 
 /** Case never matters. */
 export interface Filter {
@@ -141,10 +143,15 @@ export function search(
 }
 
 /** Calls by the hour, such as `2026-01-31T09` in UTC, among the latest records. */
-export function activity(state: State, since: Date): { hour: string; allowed: number; refused: number }[] {
+export function activity(
+  state: State,
+  since: Date,
+): { hour: string; allowed: number; asked: number; refused: number }[] {
+  const isStep = STEPS.map((code) => `instr(record, '"verdict":"${code}"')`).join(" OR ");
   return state.all(
-    `SELECT hour, sum(allowed) AS allowed, sum(NOT allowed) AS refused FROM (
-       SELECT substr(record, instr(record, '"time":"') + 8, 13) AS hour, instr(record, '"verdict":"allowed"') > 0 AS allowed
+    `SELECT hour, sum(allowed) AS allowed, sum(asked) AS asked, sum(NOT (allowed OR asked)) AS refused FROM (
+       SELECT substr(record, instr(record, '"time":"') + 8, 13) AS hour, instr(record, '"verdict":"allowed"') > 0 AS allowed,
+         ${isStep} AS asked
        FROM audit WHERE seq > (SELECT max(seq) FROM audit) - ${ACTIVITY_RECORDS} AND instr(record, '"event":"call"') LIMIT -1 OFFSET 0
      ) WHERE hour >= ? AND hour GLOB '[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]T[0-9][0-9]' GROUP BY hour`,
     since.toISOString().slice(0, 13),

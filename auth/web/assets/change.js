@@ -4,6 +4,7 @@ import { handleActions, main, request, session, showLocalTimes, sign, signIn } f
 const [BUSY_POLL_MS, POLL_MS] = [400, 2000];
 
 const article = () => main.querySelector("article");
+const statusAlert = () => main.querySelector(".status [role=alert]");
 const base = location.pathname.split("/", 3).join("/");
 /** The markup of each part as the server sent it. */
 let parts = partsOf(main);
@@ -22,6 +23,7 @@ function show(markup) {
   const note = main.querySelector("#note")?.value ?? "";
   if (now && next) {
     Object.assign(now.dataset, next.dataset);
+    if (parts.get("title") !== fresh.get("title")) statusAlert().textContent = "";
     for (const [id, part] of fresh) if (parts.get(id) !== part) document.getElementById(id).innerHTML = part;
   } else main.replaceChildren(...root.childNodes);
   parts = new Map([...now && next ? parts : [], ...fresh]);
@@ -42,10 +44,20 @@ async function refresh() {
 
 const post = (step, form) => request(`${base}/${step}`, form);
 const signedIn = (send) => async (form) => {
-  const response = await send(form).catch((error) =>
-    error.status === 401 ? signIn().then(() => send(form)) : Promise.reject(error)
-  );
-  return response.text();
+  const pressedOn = parts.get("title");
+  try {
+    const response = await send(form).catch((error) =>
+      error.status === 401 ? signIn().then(() => send(form)) : Promise.reject(error)
+    );
+    return await response.text();
+  } catch (error) {
+    if (error.status !== 409) throw error;
+    turn++;
+    await refresh();
+    if (parts.get("title") === pressedOn) throw error;
+    statusAlert().textContent = "That press came too late, and did nothing. This is how it stands now.";
+    scrollTo({ top: 0 });
+  }
 };
 const step = (name) => signedIn((form) => post(name, form));
 

@@ -1,5 +1,5 @@
 // Runs in the browser. The server renders every part, so no text from an agent is ever put together here.
-import { explain, request, session, signIn } from "/page.js";
+import { explain, request, session, showLocalTimes, signIn } from "/page.js";
 
 const [REFRESH_MS, TYPING_MS] = [3000, 200];
 const part = (id) => document.getElementById(id);
@@ -10,15 +10,6 @@ const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
 const shown = {};
 let [latest, timer] = [0, undefined];
 
-/** In the form that Since and Until take, so that a time on the screen can be typed or pasted there. */
-function showTimes(root) {
-  for (const time of root.querySelectorAll("time[datetime]")) {
-    const instant = new Date(time.dateTime);
-    const local = new Date(instant - instant.getTimezoneOffset() * 60_000).toISOString();
-    time.textContent = local.slice(0, time.dataset.seconds ? 19 : 16).replace("T", " ");
-  }
-}
-
 /** A part is replaced only if it has changed, and then keeps its focus. */
 function replace(id, markup) {
   const element = part(id);
@@ -27,7 +18,7 @@ function replace(id, markup) {
   const identity = (item) => `${item.className} ${item.dataset.id} ${item.href}`;
   const focused = focusable().find((item) => item === document.activeElement);
   element.innerHTML = shown[id] = markup;
-  showTimes(element);
+  showLocalTimes(element, false);
   if (focused) focusable().find((item) => identity(item) === identity(focused))?.focus({ preventScroll: true });
 }
 

@@ -18,17 +18,14 @@ export async function request(path, body) {
   throw Object.assign(new Error(await response.text()), { status: response.status });
 }
 
-export function showLocalTimes(root) {
+/** In the form that the console's filters take, so that a time on the screen can be pasted there. */
+export function showLocalTimes(root, withZone = true) {
   for (const time of root.querySelectorAll("time[datetime]")) {
-    const parts = {
-      year: "numeric",
-      month: "short",
-      day: "numeric",
-      hour: "2-digit",
-      minute: "2-digit",
-      timeZoneName: "short",
-    };
-    time.textContent = new Date(time.dateTime).toLocaleString([], { ...parts, second: time.dataset.seconds });
+    const instant = new Date(time.dateTime);
+    const offset = -instant.getTimezoneOffset() * 60_000;
+    const local = new Date(+instant + offset).toISOString().slice(0, time.dataset.seconds ? 19 : 16).replace("T", " ");
+    const zone = offset ? (offset < 0 ? "-" : "+") + new Date(Math.abs(offset)).toISOString().slice(11, 16) : "UTC";
+    time.textContent = withZone ? `${local} ${zone}` : local;
   }
 }
 

@@ -1,6 +1,6 @@
 /** Audit: every record, and whether the chain of them holds. */
 import type { AuditRecord } from "../../audit/record.ts";
-import { type Found, recordAt, search } from "../../audit/search.ts";
+import { type Found, recordAt, search, STEPS } from "../../audit/search.ts";
 import type { Finding } from "../../audit/verify.ts";
 import { describeEffect } from "../../changes/summary.ts";
 import type { Store } from "../../store/store.ts";
@@ -17,8 +17,6 @@ const SQL_LENGTH = 2000;
 /** A search that finds too little in this time stops, and goes on from there in another request. */
 const SEARCH_MS = 400;
 const COLUMNS = { number: "No.", when: "Time", what: "What", who: "By", result: "Result" };
-/** These refusals are the usual way to a grant or a change. */
-const STEPS = ["authorization_required", "confirmation_required", "confirmation_pending", "in_progress"];
 
 /** In every place. */
 export function showChain(finding: Finding | undefined): Content {

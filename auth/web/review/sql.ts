@@ -3,7 +3,7 @@ import { diffArrays } from "diff";
 import { nameOf, type SchemaChange, type Statement, type Value } from "../../../db/database.ts";
 import { counted } from "../../text.ts";
 import { type Content, type Html, html } from "../html.ts";
-import { verbatim } from "./text.ts";
+import { countCharacters, verbatim } from "./text.ts";
 
 const OPEN_STATEMENTS = 10;
 const [OPEN_SQL, OPEN_VALUE] = [1500, 300];
@@ -46,10 +46,10 @@ function literal(value: Value): string {
     : String(value);
 }
 
-function folded(text: string, whole: Content, limit: number): Html {
+function folded(text: string, whole: Content, limit: number, own: string = text): Html {
   if (text.length <= limit) return html`<code>${whole}</code>`;
   const start = html`<code>${verbatim(text.slice(0, 80).toWellFormed(), true)}…</code>`;
-  const label = `Open in full (${counted(text.length, "character")})`;
+  const label = `Open in full (${counted(countCharacters(own), "character")})`;
   return html`<details><summary>${label}: ${start}</summary><code>${whole}</code></details>`;
 }
 
@@ -70,9 +70,11 @@ function piecesOf(statement: Statement): string[] {
 
 function showStatement(statement: Statement): Html {
   const pieces = piecesOf(statement);
-  const params = ("params" in statement ? statement.params : []).map(literal).map((text, i) => [
+  const params = ("params" in statement ? statement.params : []).map((value, i) => [
     html`<dt>Parameter ${i + 1}</dt>`,
-    html`<dd>${folded(text, verbatim(text), OPEN_VALUE)}</dd>`,
+    html`<dd>${
+      folded(literal(value), verbatim(literal(value)), OPEN_VALUE, typeof value === "string" ? value : undefined)
+    }</dd>`,
   ]);
   const sql = folded(pieces.join(""), pieces.map((piece, i) => verbatim(piece, i % 2 === 0)), OPEN_SQL);
   return html`

@@ -62,3 +62,7 @@ export function boundary(text: string, at: number, side: "before" | "after"): nu
 export function shortened(text: string, limit: number, show: (text: string) => Content = verbatim): Content {
   return text.length <= limit ? show(text) : [show(text.slice(0, boundary(text, limit, "before"))), CUT];
 }
+
+export function countCharacters(text: string): number {
+  return text.replace(/[\u{10000}-\u{10ffff}]/gu, " ").length;
+}

@@ -4,7 +4,7 @@ import { counted } from "../../text.ts";
 import { type Content, html } from "../html.ts";
 import { type Edit, findEdits } from "./edits.ts";
 import { changedPaths, type PathChange } from "./json_paths.ts";
-import { boundary, CUT, looksAlike, revealed, shortened, verbatim } from "./text.ts";
+import { boundary, countCharacters, CUT, looksAlike, revealed, shortened, verbatim } from "./text.ts";
 
 /** Among other rows, a longer value is cut to its edits. */
 const INLINE_LENGTH = 400;
@@ -21,6 +21,14 @@ export interface Room {
   deadline: number;
 }
 
+/** With the length of the whole value that `link` opens. */
+type SizedRoom = Room & { size: number };
+
+/** Of a text, without the quotation marks in which it is shown. */
+function lengthOf(cell: Cell = "null"): number {
+  return cell.startsWith('"') ? countCharacters(plainText(cell)) : showCell(cell).length;
+}
+
 function openInFull(link: string, length: number, more: Content = ""): Content {
   return html`<span class="more">${more} <a href="${link}">Open in full (${counted(length, "character")})</a></span>`;
 }
@@ -30,7 +38,7 @@ export function showValue(cell: Cell, link: string | undefined, limit: number = 
   if (link === undefined || text.length <= 2 * limit) {
     return html`<code class="${cell === "null" && "null"}">${verbatim(text)}</code>`;
   }
-  return [html`<code>${shortened(text, limit)}</code>`, openInFull(link, text.length)];
+  return [html`<code>${shortened(text, limit)}</code>`, openInFull(link, lengthOf(cell))];
 }
 
 /** With `isCut`, only the edits and what stands around them. */
@@ -60,7 +68,7 @@ function groupsOf(edits: Edit[]): Edit[][] {
   return groups;
 }
 
-function showTexts(texts: Sides, { link, deadline }: Room): Content {
+function showTexts(texts: Sides, { link, deadline, size }: SizedRoom): Content {
   const { before, after } = texts;
   const { edits, isRough } = findEdits(before, after, deadline);
   const length = Math.max(before.length, after.length);
@@ -75,12 +83,12 @@ function showTexts(texts: Sides, { link, deadline }: Room): Content {
   const count = left > 0 ? `And ${counted(left, "more edit")}.` : `${counted(edits.length, "edit")}.`;
   return [
     groupsOf(edits.slice(0, EDITS_INLINE)).map((group) => showEdits(texts, group, true)),
-    openInFull(link, length, rough || count),
+    openInFull(link, size, rough || count),
   ];
 }
 
 /** A key that is replaced by one that looks the same is found among `others`. */
-function showPath({ path, before, after }: PathChange, others: PathChange[], room: Room): Content {
+function showPath({ path, before, after }: PathChange, others: PathChange[], room: SizedRoom): Content {
   const twin = others.find((other) => other.path !== path && looksAlike(other.path, path))?.path ?? "";
   const name = shortened(path, room.link ? EDIT_LENGTH : Infinity, (text) => revealed(text, twin));
   const side = (text: string): Content => shortened(text, room.link ? EDIT_LENGTH : Infinity);
@@ -95,8 +103,9 @@ function showPath({ path, before, after }: PathChange, others: PathChange[], roo
 }
 
 /** A side that is absent belongs to a column that is added or dropped. */
-export function showChange(before: Cell | undefined, after: Cell | undefined, room: Room): Content {
-  const { link } = room;
+export function showChange(before: Cell | undefined, after: Cell | undefined, given: Room): Content {
+  const room = { ...given, size: Math.max(lengthOf(before), lengthOf(after)) };
+  const { link, size } = room;
   if (!before?.startsWith('"') || !after?.startsWith('"')) {
     const texts = [before, after].map((cell) => cell === undefined ? "" : showCell(cell));
     const length = Math.max(...texts.map(({ length }) => length));
@@ -110,7 +119,7 @@ export function showChange(before: Cell | undefined, after: Cell | undefined, ro
       before === undefined ? html`<em>new column</em>` : html`<del>${old}</del>`,
       after === undefined ? html`<em>column dropped</em>` : html`<ins>${now}</ins>`,
     ];
-    return [html`<span class="pair">${sides}</span>`, isCut && openInFull(link, length)];
+    return [html`<span class="pair">${sides}</span>`, isCut && openInFull(link, size)];
   }
   const texts = { before: showCell(before), after: showCell(after) };
   const paths = performance.now() < room.deadline ? changedPaths(plainText(before), plainText(after)) : [];
@@ -118,6 +127,6 @@ export function showChange(before: Cell | undefined, after: Cell | undefined, ro
   const limit = link ? EDITS_INLINE : PATHS_IN_FULL;
   const more = paths.length > limit && `And ${counted(paths.length - limit, "more path")}.`;
   const listed = paths.slice(0, limit).map((path) => showPath(path, paths.slice(0, 2 * EDITS_INLINE), room));
-  if (link) return [listed, openInFull(link, Math.max(texts.before.length, texts.after.length), more)];
+  if (link) return [listed, openInFull(link, size, more)];
   return [listed, more && html`<span class="more">${more}</span>`, showTexts(texts, room)];
 }

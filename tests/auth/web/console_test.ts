@@ -80,8 +80,10 @@ for (const engine of [Sqlite, Postgres]) {
         assert.match(rows[1], /^\d{4}-\d\d-\d\d \d\d:\d\d\s.*orders 2 deleted.*cleanup-bot\s+approved by owner.*Done/s);
         await tab.follow(/id = 1/);
         await human.sees("kettle");
+        const [, time] = /committed (.*?\))/.exec(await page.innerText("#status"));
         await page.goBack();
         assert.deepEqual(await tab.filter(), rows);
+        assert.ok((await tab.filter({ Since: time, Until: time })).includes(rows[1]));
       });
 
       await step("Older shows the top of the next page", async () => {
@@ -115,6 +117,7 @@ for (const engine of [Sqlite, Postgres]) {
       await step("Audit finds records by what is on the screen, and keeps its filters in the address", async () => {
         await tab.go("Audit");
         await human.fits("console-audit");
+        assert.match(await page.innerText(".axis"), /\d+ asked.* 1 refused/s);
         const count = async (fields) => (await tab.filter(fields)).length;
         const [record, ...none] = await tab.filter({ Search: "nope" });
         assert.deepEqual(none, []);

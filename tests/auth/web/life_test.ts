@@ -96,6 +96,18 @@ for (const engine of [Sqlite, Postgres]) {
       assert.deepEqual(await world.column("SELECT id FROM item WHERE note IN ('part', 'later')"), [999]);
     });
 
+    await step("a press in a stale tab shows the present state", async () => {
+      const asked = await agent.ask("update_rows", { table: "item", set: { note: "stale" }, where: "id = 800" });
+      await page.goto(asked.link);
+      // A hidden tab does not keep itself current.
+      await page.evaluate(() => Object.defineProperty(document, "hidden", { value: true }));
+      await human.signs(asked.link, {});
+      await asked.retry();
+      await human.press("Decline");
+      await human.sees("That press came too late");
+      assert.equal(await page.innerText("h1"), "Done");
+    });
+
     await step("a decline says who, the note as text, and whether it still holds", async () => {
       const asked = await agent.ask("delete_rows", order(12));
       await page.goto(asked.link);

@@ -62,7 +62,7 @@ browserTest(
       await fits();
     };
     await fits();
-    await follow("Open in full");
+    await follow("Open in full (5,003 characters)");
     assert.equal(await page.textContent("ins"), `'${"y".repeat(5000)}END'`);
     await follow("Back to the whole change");
     await follow(/See all 1 row of child/);
