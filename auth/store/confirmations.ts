@@ -20,9 +20,13 @@ type Ending = Partial<Pick<Confirmation, "outcome" | "note" | "endedBy" | "expir
 
 const OPEN = "status IN ('waiting', 'approved')";
 
-/** One that was stopped with no result may have written, unless its outcome says that it did not. */
+/**
+ * One that was stopped with no result may have written, unless its outcome says that it did not. That of a script run
+ * as written can end in the script's own words, and so is not believed.
+ */
 export const MAY_HAVE_WRITTEN = `(c.status IN ('done', 'undone') OR c.result NOTNULL
-  OR (c.status = 'stopped' AND coalesce(c.outcome, '') NOT GLOB '*Nothing was changed.'))`;
+  OR (c.status = 'stopped' AND (coalesce(c.outcome, '') NOT GLOB '*Nothing was changed.'
+    OR c.plan ->> '$.effect.unrehearsed' IS 'as_written')))`;
 
 /** Time and the end of a grant close a request with nobody there to write that down. */
 const SELECT = `

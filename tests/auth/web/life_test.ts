@@ -285,9 +285,12 @@ browserTest("a change with no copy", {
   });
 
   await step("a script that stopped after it had committed is among the changes", async () => {
-    await run(batch("DO $$ BEGIN DELETE FROM o WHERE id = 10; COMMIT; RAISE 'boom'; END $$"), "did not run to its end");
+    await run(
+      batch("DO $$ BEGIN DELETE FROM o WHERE id = 10; COMMIT; RAISE 'Nothing was changed.'; END $$"),
+      "did not run to its end",
+    );
     assert.equal(await countOf(world, "o WHERE id = 10"), 0);
-    assert.match(await page.innerText("#sql"), /RAISE 'boom'/);
+    assert.match(await page.innerText("#sql"), /COMMIT; RAISE/);
     const tab = await ConsoleTab.open(world, human);
     assert.doesNotMatch(await page.innerText("main"), /Recently closed/);
     await tab.go("Changes");
