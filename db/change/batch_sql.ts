@@ -30,6 +30,8 @@ export const NEEDS_A_KEY = "batch_rows needs a table with a primary key that has
 
 /** Returns nothing for any other kind of statement. */
 export function readRowStatement(sql: string, tokens: Token[]): RowStatement | undefined {
+  // A bracket that closes too early would take the predicate out of those that keep it to a batch.
+  if (tokens.some(({ depth }) => depth < 0)) invalid("The SQL closes a bracket that it has not opened. Remove it.");
   const outer = tokens.filter(({ depth }) => depth === 0);
   const find = (pattern: RegExp, from: number): number =>
     outer.findIndex(({ text }, i) => i >= from && pattern.test(text) && !/^distinct$/i.test(outer[i - 1]?.text ?? ""));
@@ -39,7 +41,8 @@ export function readRowStatement(sql: string, tokens: Token[]): RowStatement | u
   const positionOf = (pattern: RegExp): number => outer[find(pattern, start)]?.start ?? sql.length;
   const [end, where] = [positionOf(/^returning$/i), positionOf(/^where$/i)];
   const targetEnd = positionOf(/^(set|using|where|returning)$/i);
-  const target = outer.slice(start).filter((token) => token.start < targetEnd && !/^(only|as|\*)$/i.test(token.text));
+  const nameEnd = Math.min(targetEnd, positionOf(/^(indexed|not)$/i));
+  const target = outer.slice(start).filter((token) => token.start < nameEnd && !/^(only|as|\*)$/i.test(token.text));
   const schema = target[1]?.text === "." ? target.splice(0, 2)[0]!.word : undefined;
   if (target.length === 0) return undefined;
   const predicate = where < end ? `(${sql.slice(where + "where".length, end)}\n)` : "true";
@@ -50,7 +53,7 @@ export function readRowStatement(sql: string, tokens: Token[]): RowStatement | u
     isExact,
     table: target[0]!.word,
     alias: (target.length === 2 ? target[1] : target[0])!.text,
-    candidates: `${sql.slice(outer[start]!.start, targetEnd)}\nWHERE ${isExact ? predicate : "true"}`,
+    candidates: `${sql.slice(outer[start]!.start, nameEnd)}\nWHERE ${isExact ? predicate : "true"}`,
     restrictedTo: (condition) =>
       `${sql.slice(0, Math.min(where, end))}\nWHERE ${predicate} AND ${condition} ${sql.slice(end)}`,
   };

@@ -7,6 +7,7 @@ import { guardReads } from "../read_guard.ts";
 import { type AgentSql, parseStatement, quoteName, tokenize } from "../sql_text.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
 import { cellOf, literalOf, rowOf } from "./cells.ts";
+import { shapeOf } from "./shape.ts";
 
 type Parsed = RowStatement & { sql: AgentSql; key: string[] };
 
@@ -16,7 +17,8 @@ function parse(visible: VisibleSchema, statement: Statement): Parsed {
   const table = visible.writableTable(parts.table);
   const key = visible.schema.primaryKey(table);
   if (key.length === 0 || key.some((name) => visible.hidden.hasColumn(table.name, name))) invalid(NEEDS_A_KEY);
-  return { ...parts, sql, key: key.map((name) => `${parts.alias}.${quoteName(name)}`) };
+  const { keyCollations } = shapeOf(visible.connection, visible.schema, table);
+  return { ...parts, sql, key: key.map((name, i) => `${parts.alias}.${quoteName(name)}${keyCollations[i] ?? ""}`) };
 }
 
 export function restrict(visible: VisibleSchema, statement: Statement, keys: Cell[][]): Statement {
@@ -33,10 +35,15 @@ export function nextKeys(
   const onward = after ? `AND (${key}) > (${after.map(literalOf)})` : "";
   const select = `SELECT ${rowOf(key.map((cell) => cellOf(cell, true, false)))} FROM ${candidates} ${onward}
     ORDER BY ${key} LIMIT ${limit}`;
+  // SQLite takes no value past the last parameter that it finds, and this leaves out those of the SET.
+  const used = tokenize(select).reduce(
+    (last, { text }) => Math.max(last, text[0] === "?" ? Number(text.slice(1)) : 0),
+    0,
+  );
   const keys: Cell[][] = [];
   guardReads(visible, sql, undefined, () => {
     visible.connection.each<[string]>(
-      { sql: select, width: 1, values: sql.values },
+      { sql: select, width: 1, values: sql.values.slice(0, used) },
       ([row]) => void keys.push(readCells(row)),
     );
   });

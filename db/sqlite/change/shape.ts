@@ -15,6 +15,8 @@ export interface Shape {
   /** The declared key, or else the row id. */
   key: string[];
   declared: Column[];
+  /** For each column of the key, a COLLATE clause if it has an index, which may compare otherwise than the column. */
+  keyCollations: string[];
 }
 
 export const inMain = (table: string): string => `main.${quoteName(table)}`;
@@ -23,6 +25,11 @@ export function shapeOf(connection: Connection, schema: Schema, table: Table): S
   const all = schema.columns(table);
   const stored = all.filter(({ hidden }) => hidden === 0).map(({ name }) => name);
   const declared = schema.primaryKey(table);
+  const index = connection.records<{ name: string; coll: string }>(
+    `SELECT c.name, c.coll FROM pragma_index_list(?, 'main') AS i, pragma_index_xinfo(i.name, 'main') AS c
+     WHERE i.origin = 'pk' AND c.key ORDER BY c.seqno`,
+    table.name,
+  );
   const ledBy = (leading: string[], locator: Shape["locator"]): Shape => ({
     table,
     columns: [...leading, ...stored.filter((name) => !leading.includes(name))],
@@ -30,12 +37,8 @@ export function shapeOf(connection: Connection, schema: Schema, table: Table): S
     declared: all,
     implicit: !stored.includes(leading[0]!),
     key: declared.length > 0 ? declared : leading,
+    keyCollations: index.map(({ coll }) => ` COLLATE ${quoteName(coll)}`),
   });
-  const index = connection.records<{ name: string; coll: string }>(
-    `SELECT c.name, c.coll FROM pragma_index_list(?, 'main') AS i, pragma_index_xinfo(i.name, 'main') AS c
-     WHERE i.origin = 'pk' AND c.key ORDER BY c.seqno`,
-    table.name,
-  );
   if (isWithoutRowid(table)) return ledBy(index.map(({ name }) => name), index.map(({ coll }) => coll));
   // A primary key that needs no index is the row id, and so is an R-tree's first column.
   const alias = moduleOf(table)?.startsWith("rtree") ? stored[0] : index.length === 0 ? declared[0] : undefined;

@@ -4,7 +4,7 @@ import { conflict } from "../../change/conflicts.ts";
 import type { Cell } from "../../change/parts.ts";
 import type { TableFacts, UndoPolicy } from "../../change/undo_policy.ts";
 import { identical, literalOf } from "../change/cells.ts";
-import { inMain } from "../change/shape.ts";
+import { inMain, shapeOf } from "../change/shape.ts";
 import type { Schema } from "../schema.ts";
 import { quoteName, wordsOf } from "../sql_text.ts";
 import type { Stage } from "./stage.ts";
@@ -43,8 +43,9 @@ function factsAbout({ connection, layout, current }: Stage, schema: Schema): Tab
 function checkWritten(stage: Stage, schema: Schema, policy: UndoPolicy): void {
   const { connection, layout } = stage;
   const [b, a, now] = [stage.cells("b"), stage.cells("a"), stage.cells("now")];
+  const shape = shapeOf(connection, schema, schema.find(layout.after!)!);
   connection.exec(`INSERT OR IGNORE INTO ${stage.now} SELECT a.n, ${stage.current}
-    FROM ${stage.left} AS a CROSS JOIN ${inMain(layout.after!)} AS t WHERE ${stage.hasKeyOf(a)}`);
+    FROM ${stage.left} AS a CROSS JOIN ${inMain(layout.after!)} AS t WHERE ${stage.hasKeyOf(a, shape)}`);
   const compared = [...layout.columns.entries()].flatMap(([i, { implicit, after }]) =>
     implicit || after === undefined ? [] : i
   );

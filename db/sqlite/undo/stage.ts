@@ -6,7 +6,7 @@ import type { Schema } from "../schema.ts";
 import { quoteName } from "../sql_text.ts";
 import { cellOf, rowOf } from "../change/cells.ts";
 import type { Tuples } from "./kept_copy.ts";
-import { shapeOf } from "../change/shape.ts";
+import { type Shape, shapeOf } from "../change/shape.ts";
 
 export class Stage {
   /** Rows as they were, and as the change left them. The two sides of an update have the same `n`. */
@@ -60,14 +60,16 @@ export class Stage {
   }
 
   /** True for the row `t` of the table that has the key of this one. */
-  hasKeyOf(row: string[]): string {
+  hasKeyOf(row: string[], { keyCollations }: Shape): string {
     const { columns, key } = this.layout;
     const rowid = columns.findIndex(({ implicit, after }) => implicit && after !== undefined);
     // A key other than the row id may hold NULL, and then only the row id tells such rows apart.
     const unique = rowid === -1
       ? "1"
       : `(${key.map((i) => `${row[i]} NOTNULL`).join(" AND ")} OR ${this.current[rowid]} = ${row[rowid]})`;
-    return `${key.map((i) => `${this.current[i]} IS +${row[i]}`).join(" AND ")} AND ${unique}`;
+    return `${
+      key.map((i, k) => `${this.current[i]} IS +${row[i]}${keyCollations[k] ?? ""}`).join(" AND ")
+    } AND ${unique}`;
   }
 
   /** True for a row `t` of the table that is among those that the change wrote. */

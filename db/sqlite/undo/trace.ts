@@ -1,7 +1,7 @@
 import { Evidence, witnessesOf } from "../../change/trace.ts";
 import type { KeptCopy, Trace } from "../../database.ts";
 import { literalOf } from "../change/cells.ts";
-import { inMain } from "../change/shape.ts";
+import { inMain, shapeOf } from "../change/shape.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
 import { readKept } from "./kept_copy.ts";
 import { Stage } from "./stage.ts";
@@ -19,9 +19,9 @@ export function traceCopy({ connection, schema }: VisibleSchema, copy: KeptCopy)
   for (const { table, rows } of manifest.schema.length > 0 || manifest.version === 1 ? [] : witnessesOf(copy.parts())) {
     const layout = manifest.tables[table]!;
     if (schema.find(layout.after!)?.sql !== layout.definition) continue;
-    const stage = new Stage(connection, layout);
+    const [stage, shape] = [new Stage(connection, layout), shapeOf(connection, schema, schema.find(layout.after!)!)];
     for (const row of rows.slice(0, 200)) {
-      const key = stage.hasKeyOf((row.after ?? row.before!).map(literalOf));
+      const key = stage.hasKeyOf((row.after ?? row.before!).map(literalOf), shape);
       evidence.addRow(row, stage.first(stage.current, `${inMain(layout.after!)} AS t WHERE ${key}`));
     }
   }
