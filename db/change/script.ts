@@ -26,6 +26,12 @@ const PSQL_GUARD = /^\\(un)?restrict \w+/;
 const isKeyword = (token: Token | undefined, word: string): boolean => token?.text.toLowerCase() === word;
 const endOf = ({ start, text }: Token): number => start + text.length;
 
+/** Files that were joined can each start with a byte order mark, which PostgreSQL takes for a letter. */
+const withoutMark = (token: Token): Token =>
+  token.text.startsWith("\uFEFF")
+    ? { ...token, start: token.start + 1, text: token.text.slice(1), word: token.word.slice(1) }
+    : token;
+
 /** Whether a semicolon after these tokens lies inside the statement. */
 function goesOn(tokens: Token[], semicolon: Token, syntax: Syntax): boolean {
   if (semicolon.depth > (tokens[0]?.depth ?? Infinity)) return tokens.slice(1, 4).some((t) => isKeyword(t, "rule"));
@@ -35,8 +41,9 @@ function goesOn(tokens: Token[], semicolon: Token, syntax: Syntax): boolean {
 
 function* piecesOf(script: string, syntax: Syntax): Generator<Token[]> {
   let piece: Token[] = [], end = 0;
-  for (const token of syntax.tokenize(script)) {
-    if (token.start < end) continue;
+  for (const found of syntax.tokenize(script)) {
+    const token = piece.length === 0 ? withoutMark(found) : found;
+    if (token.start < end || token.text === "") continue;
     const comments = script.slice(end, token.start);
     if (piece.length === 0 && DOWN.test(comments)) return;
     if (comments.includes(BREAKPOINT)) yield piece.splice(0);

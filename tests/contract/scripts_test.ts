@@ -23,7 +23,8 @@ contract("a migration file runs as it is, and is undone", async (world) => {
       postgres: `UPDATE "a;b" SET "end" = $x$Cy;$x$;`,
     }),
     "COMMIT;",
-    "SAVEPOINT s; WITH q AS (SELECT 1) SELECT * FROM q; UPDATE u SET name = 'Bob' WHERE id = 2; RELEASE s;",
+    "\uFEFF-- The next file",
+    "\uFEFFSAVEPOINT s; \uFEFFWITH q AS (SELECT 1) SELECT * FROM q; UPDATE u SET name = 'Bob' WHERE id = 2; RELEASE s;",
     "-- +goose Down",
     "DROP TABLE o",
   ].join("\r\n");
