@@ -95,10 +95,10 @@ export interface Statements {
   keys?: Cell[][];
 }
 
-/** `batch` is set if this is one of several transactions that undo a change together. */
+/** `isBatch` is set if this is one of several transactions that undo a change together. */
 export interface Reversal {
   reverse: KeptCopy;
-  batch?: "rehearsal" | "commit";
+  isBatch?: boolean;
 }
 
 /** It runs as a whole or not at all. Runs with the same secret `seed`, in hex, get the same random numbers. */

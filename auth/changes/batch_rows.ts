@@ -1,10 +1,8 @@
-/** The rows of one batch, and what is shown of them where batches meet. */
+/** The rows of one batch. */
 import {
-  type Changed,
   joinRows,
-  keyOf,
+  type KeptCopy,
   type Manifest,
-  nameOf,
   readHeader,
   readManifest,
   readRows,
@@ -17,7 +15,6 @@ import {
   writePart,
 } from "../../db/database.ts";
 import { refuse } from "../refusal.ts";
-import type { Batch } from "../store/copies.ts";
 import { Refused } from "./commit.ts";
 
 type Table = Manifest["tables"][number];
@@ -43,7 +40,7 @@ export function collectInto(parts: string[], maxLength: number): (part: string) 
   };
 }
 
-export function load(batch: Batch): BatchRows {
+export function load(batch: KeptCopy): BatchRows {
   return { manifest: readManifest(batch.manifest), parts: [...batch.parts()] };
 }
 
@@ -69,56 +66,20 @@ export function rowsIn({ manifest, rows }: Recorded, table: Table): RowChange[] 
   return at === -1 ? [] : [...rows(at, "deleted"), ...rows(at, "updated")];
 }
 
-function rewrite({ manifest, parts }: BatchRows, edit: (table: Table, rows: RowChange[]) => RowChange[]): BatchRows {
+/** `edit` gets the rows of one part at a time, with their table as it was counted before. */
+export function rewrite(
+  { manifest, parts }: BatchRows,
+  edit: (table: Table, rows: RowChange[]) => RowChange[],
+): BatchRows {
   const tables = manifest.tables.map((table) => ({ ...table, deleted: 0, updated: 0, inserted: 0 }));
   const edited = parts.flatMap((part) => {
     const { table, kind: was } = readHeader(part);
     if (!ROW_KINDS.includes(was as RowKind)) return part;
-    const rows = edit(tables[table]!, readRows(part));
+    const rows = edit(manifest.tables[table]!, readRows(part));
     if (rows.length === 0) return [];
     const kind = !rows[0]!.after ? "deleted" : rows[0]!.before ? "updated" : "inserted";
     tables[table]![kind] += rows.length;
     return writePart({ table, kind, count: rows.length }, joinRows(rows));
   });
   return { manifest: { ...manifest, tables }, parts: edited };
-}
-
-/** Each batch is rehearsed on the same data, so cascades from two of them can reach one row. It goes with the first. */
-export class Deletions {
-  readonly #keys = new Map<string, Set<string>>();
-
-  withoutRepeats(batch: BatchRows): BatchRows {
-    const { tables } = batch.manifest;
-    const mayRepeat = (table: Table): boolean => {
-      const parents = table.columns.flatMap(({ references }) => references ?? []);
-      return table.keyed !== false && (table.direct ? parents.includes(nameOf(table)) : parents.length > 1);
-    };
-    if (!tables.some((table) => table.deleted > 0 && mayRepeat(table))) return batch;
-    return rewrite(batch, (table, rows) => {
-      const gone = this.#keys.getOrInsert(nameOf(table), new Set());
-      const left = mayRepeat(table) ? rows.filter((row) => !row.before || !gone.has(keyOf(table.key, row))) : rows;
-      // A key is a slice of its part, and would keep all of that in memory.
-      for (const row of mayRepeat(table) ? left : []) if (!row.after) gone.add(structuredClone(keyOf(table.key, row)));
-      return left;
-    });
-  }
-}
-
-/** Whether rows of this batch point at a table from which the whole change deleted. */
-export function mayRestOnOthers(batch: Manifest, whole: Manifest): boolean {
-  const emptied = new Set(whole.tables.filter(({ deleted }) => deleted > 0).map(nameOf));
-  return batch.tables.some((table) => table.parentOf && emptied.has(nameOf(table)));
-}
-
-/** What the undo of a batch is to do, read off its copy. Its commit is held to that as to a rehearsal. */
-export function mirrorOf(batch: BatchRows): BatchRows & Pick<Changed, "warnings"> {
-  const { manifest, parts } = rewrite(
-    batch,
-    (_, rows) => rows.map((row) => ({ before: row.after, after: row.before })),
-  );
-  for (const table of manifest.tables) {
-    table.columns = table.columns.map((column) => ({ ...column, computed: undefined, repeats: undefined }));
-  }
-  const warning = "Some rows point at rows that this undo brings back first, so they are checked only in their turn.";
-  return { manifest, parts, warnings: [warning] };
 }

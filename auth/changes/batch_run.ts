@@ -72,7 +72,7 @@ export class BatchRun {
   /** The engine leaves out a row that has later work in it. It writes nothing but what the copy holds. */
   async reversal(reverse: Batch, rehearsed: Batch | undefined): Promise<Reply<null>> {
     const { seed, shown } = this.commit;
-    const change = { reverse, batch: "commit" as const, seed: seedOfBatch(seed, reverse.number) };
+    const change = { reverse, isBatch: true, seed: seedOfBatch(seed, reverse.number) };
     const answer: Reply<Tried> = shown && !rehearsed
       ? { ok: true, value: { differences: [] } }
       : await this.#apply(change, rehearsed && parsed(load(rehearsed)), reverse.number);

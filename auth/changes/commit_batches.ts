@@ -47,7 +47,7 @@ export async function commitInBatches(commit: Commit, mayGoOn: () => Promise<voi
     ? undefined
     : job.signal.aborted
     ? String(job.signal.reason)
-    : `The next batch met ${answer.code}: ${answer.message}`;
+    : `The next batch met ${answer.code}: ${answer.message.replace(/othing was changed/, "othing more was changed")}`;
   const stopped = cause &&
     `It stopped after ${progress.done.toLocaleString("en")} of ${
       counted(progress.total, "row")

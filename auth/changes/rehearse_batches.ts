@@ -1,10 +1,17 @@
 /** Rehearses a change one batch after another, each rolled back, and adds up what they do. */
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Change, type Changed, type JobContext, readManifest, type Recorded } from "../../db/database.ts";
+import {
+  type Change,
+  type Changed,
+  type JobContext,
+  readManifest,
+  type Recorded,
+  type Reversal,
+} from "../../db/database.ts";
 import { sha256 } from "../digest.ts";
 import { type Actor, maxKeptBytes } from "../gate/actor.ts";
 import { refuse, type Reply } from "../refusal.ts";
-import type { Batch, Copy } from "../store/copies.ts";
+import type { Copy } from "../store/copies.ts";
 import type { CopyWriter } from "../store/copy_writer.ts";
 import type { Proposal } from "../store/request.ts";
 import { counted } from "../text.ts";
@@ -12,11 +19,8 @@ import {
   type BatchRows,
   collectInto,
   countOwn,
-  Deletions,
   load,
   MAX_LENGTH,
-  mayRestOnOthers,
-  mirrorOf,
   ownTable,
   parsed,
   rowsIn,
@@ -25,6 +29,7 @@ import {
 } from "./batch_rows.ts";
 import { countColumns } from "./columns.ts";
 import { asReply } from "./commit.ts";
+import { EarlierBatches, LaterBatches, mayRestOnOthers, mirrorOf } from "./shared_rows.ts";
 import { batchesOf, effectOfBatches, patiently, pauseAfterBatch, withoutCounts } from "./steps.ts";
 
 /** Every batch is put aside for the human to review, so there have to be bounds. */
@@ -40,18 +45,30 @@ function changesKeys(batch: Recorded): boolean {
 
 const canSplit = (change: Change): boolean => "keys" in change && (change.keys?.length ?? 0) > 1;
 
-async function rehearseOne(actor: Actor, job: JobContext, change: Change, undoes?: Copy): Promise<Reply<Found>> {
+async function rehearseOne({ setup }: Actor, job: JobContext, change: Change): Promise<Reply<Found>> {
   let parts: string[] = [];
   const maxLength = canSplit(change) ? SPLIT_LENGTH : MAX_LENGTH;
   const answer = await patiently(
     job,
-    () => actor.setup.database.rehearse(change, job, collectInto(parts = [], maxLength)).catch(asReply),
+    () => setup.database.rehearse(change, job, collectInto(parts = [], maxLength)).catch(asReply),
   );
-  if (answer.ok) return { ok: true, value: { ...answer.value, parts } };
-  if (answer.code !== "undo_conflict" || !("reverse" in change) || actor.progress!.done === 0) return answer;
+  return answer.ok ? { ok: true, value: { ...answer.value, parts } } : answer;
+}
+
+async function rehearseUndo(
+  actor: Actor,
+  job: JobContext,
+  change: Change & Reversal,
+  undoes: Copy,
+  later: LaterBatches,
+): Promise<Reply<Found>> {
+  const original = load(change.reverse);
+  const { manifest, parts } = later.applyTo(original);
+  const reverse = { manifest: JSON.stringify(manifest), parts: () => parts };
+  const answer = await rehearseOne(actor, job, { ...change, reverse });
+  if (answer.ok || answer.code !== "undo_conflict" || actor.progress!.done === 0) return answer;
   // The rehearsals of the batches before it have been rolled back, and with them the rows that it may need.
-  const original = load(change.reverse as Batch);
-  return mayRestOnOthers(original.manifest, readManifest(undoes!.manifest))
+  return mayRestOnOthers(original.manifest, readManifest(undoes.manifest))
     ? { ok: true, value: mirrorOf(original) }
     : answer;
 }
@@ -73,19 +90,20 @@ export async function rehearseBatches(
   copy: CopyWriter,
 ): Promise<Reply<Changed>> {
   const { setup } = actor;
-  const [progress, deletions] = [actor.progress = { done: 0 }, new Deletions()];
+  const [progress, earlier, later] = [actor.progress = { done: 0 }, new EarlierBatches(), new LaterBatches()];
   let whole: Changed | undefined, batches = 0, leftOut = 0;
   for await (const step of batchesOf(setup, job, proposal, seed)) {
     if (!step.ok) return step;
     const [started, { number, change, split }] = [performance.now(), step.value];
-    const answer = await rehearseOne(actor, job, change, undoes);
+    const answer =
+      await ("reverse" in change ? rehearseUndo(actor, job, change, undoes!, later) : rehearseOne(actor, job, change));
     if (answer === TOO_LARGE && canSplit(change)) {
       split!();
       continue;
     }
     if (!answer.ok) return answer;
     const keys = "keys" in change ? change.keys : undefined;
-    const batch = keys ? deletions.withoutRepeats(answer.value) : answer.value;
+    const batch = keys ? earlier.applyTo(answer.value) : answer.value;
     const rows = parsed(batch);
     await countColumns(rows);
     if (keys && changesKeys(rows)) {
@@ -115,6 +133,7 @@ export async function rehearseBatches(
     await sleep(pauseAfterBatch(setup, performance.now() - started));
   }
   if (whole) {
+    whole.warnings.push(...earlier.warnings);
     if (leftOut > 0) {
       const rows = counted(leftOut, "row has been edited since, and stays", "rows have been edited since, and stay");
       whole.warnings.unshift(`This undoes only a part of the change: ${rows} changed.`);

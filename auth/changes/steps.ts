@@ -50,7 +50,7 @@ export async function* batchesOf(
 ): AsyncGenerator<Reply<Step>> {
   if ("undoId" in proposal) {
     for (const reverse of store.copies.batchesOf(proposal.undoId).toReversed()) {
-      const change = { reverse, batch: "rehearsal" as const, seed: seedOfBatch(seed, reverse.number) };
+      const change = { reverse, isBatch: true, seed: seedOfBatch(seed, reverse.number) };
       // The copy of an undo has its batches in the order in which they ran, too.
       yield { ok: true, value: { number: -reverse.number, change } };
     }

@@ -19,7 +19,8 @@ const DECIMAL = /^-?\d+(\.\d+)?$/;
 
 /**
  * A batch may leave rows out, and so move a tally less far. The undo of one was rehearsed with the later batches still
- * in place, so it finds other values in the tables that they share. The undo's own checks guard those.
+ * in place, so it finds other values in the tables that they share, and may leave a stamp as it is. The undo's own
+ * checks guard those.
  */
 export type Extent = "whole" | "batch" | "undo batch";
 
@@ -82,8 +83,8 @@ export class CellRules {
       ) {
         continue;
       }
-      const isShared = this.extent === "undo batch" && mayMove && is === written;
-      if (was !== found && !isShared && !(mayMove && this.#isStamp(was, is, found!, written!))) {
+      if (this.extent === "undo batch" && mayMove && (written === is || written === found)) continue;
+      if (was !== found && !(mayMove && this.#isStamp(was, is, found!, written!))) {
         return { column: i, side: "before" };
       }
       if (!isWritten) continue;

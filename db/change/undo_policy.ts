@@ -2,10 +2,10 @@
  * What an undo does about the things that have happened since its change. An engine finds the facts and writes the
  * rows. Whether a fact stops the undo, needs the human's word or is only told is decided here.
  */
-import type { Access, Doubt, Reversal } from "../database.ts";
+import type { Access, Doubt } from "../database.ts";
 import { Rejection } from "../rejection.ts";
 import { conflict } from "./conflicts.ts";
-import { type Layout, type Manifest, nameOf, sizeOf } from "./manifest.ts";
+import { type ColumnLayout, type Layout, type Manifest, nameOf, sizeOf } from "./manifest.ts";
 import { nameRow, shorten } from "./names.ts";
 import { isAsKept } from "./parents.ts";
 import type { Cell, RowChange } from "./parts.ts";
@@ -31,7 +31,7 @@ export class UndoPolicy {
   readonly #doubts = new Map<string, Doubt>();
   #more = 0;
 
-  constructor(private readonly manifest: Manifest, private readonly batch?: Reversal["batch"]) {}
+  constructor(private readonly manifest: Manifest, private readonly isBatch?: boolean) {}
 
   get doubts(): Doubt[] {
     const text = `${this.#more} more rows are in the same doubt.`;
@@ -62,10 +62,14 @@ export class UndoPolicy {
    */
   checkRow(layout: Layout, change: RowChange, now: Cell[] | undefined, table: TableFacts): number[] | "leave" {
     const { before, after } = change as RowChange & { after: Cell[] };
-    // What triggers did for one row of a batch cannot be told from what they did for the others.
-    const mayLeave = this.batch && before && this.manifest.tables.filter((table) => sizeOf(table) > 0).length === 1;
+    // What triggers and cascades did for one row of a batch cannot be told from what they did for the others.
+    const [only, other] = this.manifest.tables.filter((table) => sizeOf(table) > 0);
+    const mayLeave = this.isBatch && !other && only!.updated === sizeOf(only!);
     if (!now) return mayLeave ? "leave" : conflict({ kind: "row_gone", layout, row: after });
-    const stamps = this.laterTimes(layout, change, now).filter((i) => table.stamped?.has(layout.columns[i]!.after!));
+    // The trigger may be another table's, as when each new comment touches its post.
+    const isStamp = ({ after, byTrigger }: ColumnLayout): boolean =>
+      !!(table.stamped?.has(after!) || before && byTrigger);
+    const stamps = this.laterTimes(layout, change, now).filter((i) => isStamp(layout.columns[i]!));
     const differing = [...layout.columns.entries()]
       .filter(([i, { implicit, after: name }]) =>
         !implicit && name !== undefined && now[i] !== after[i] && !stamps.includes(i)
@@ -74,11 +78,8 @@ export class UndoPolicy {
     const [, column] =
       differing.find(([i, column]) => !before || column.before === undefined || before[i] !== after[i]) ?? [];
     if (column && mayLeave) return "leave";
-    // A later batch may have moved the same tally, and the rehearsal of its undo has been rolled back.
-    if (column && !(this.batch === "rehearsal" && column.byTrigger)) {
-      conflict({ kind: "cell_differs", layout, row: after, column });
-    }
-    if (column || differing.length === 0 || table.keyIsFresh) return stamps;
+    if (column) conflict({ kind: "cell_differs", layout, row: after, column });
+    if (differing.length === 0 || table.keyIsFresh) return stamps;
     const changed = differing.map(([i]) => i);
     const hasRowId = layout.key.every((i) => layout.columns[i]!.implicit);
     if (hasRowId && table.holds?.(after)) return conflict({ kind: "row_moved", layout, row: after });

@@ -75,5 +75,7 @@ export class SqliteDatabase implements db.Database {
 const copyIn = (change: db.Change): db.KeptCopy | undefined => "reverse" in change ? change.reverse : undefined;
 
 function asJob(change: db.Change): ChangeJob {
-  return "reverse" in change ? { manifest: change.reverse.manifest, batch: change.batch, seed: change.seed } : change;
+  return "reverse" in change
+    ? { manifest: change.reverse.manifest, isBatch: change.isBatch, seed: change.seed }
+    : change;
 }

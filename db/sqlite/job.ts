@@ -1,8 +1,8 @@
 /** One method call of `Database` as plain data, so that it can cross to another process. */
-import type { Access, Changed, Insertion, KeyRange, Limits, Query, Reversal, Statements } from "../database.ts";
+import type { Access, Changed, Insertion, KeyRange, Limits, Query, Statements } from "../database.ts";
 
 /** A copy crosses as its manifest. The job asks for its parts one by one. */
-export type ChangeJob = (Statements | { manifest: string; batch?: Reversal["batch"] }) & { seed: string };
+export type ChangeJob = (Statements | { manifest: string; isBatch?: boolean }) & { seed: string };
 
 export type Job =
   & { access: Access; /** Whether the changed rows are wanted. */ keep?: boolean }

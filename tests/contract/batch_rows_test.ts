@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { Store } from "../../auth/store/store.ts";
 import { countOf, inBatches, items, onBoth, series } from "../support/batches.ts";
 import { roundTrip } from "../support/changes.ts";
-import { contract } from "../support/world.ts";
+import { contract, test } from "../support/world.ts";
 import { counts, on, trigger } from "./dialect.ts";
 
 const BACKFILL = inBatches("UPDATE item SET note = 'new ' || n WHERE id > ?", 10, 5);
@@ -140,6 +140,43 @@ onBoth("a join, a WITH, RETURNING, the clock and random values", {
   }
 });
 
+onBoth("parameters may stand anywhere in the statement", { base: items(30) }, async (world) => {
+  const agent = await world.agent();
+  for (
+    const [sql, params, updated] of [
+      ["UPDATE item SET note = ?", ["x"], 30],
+      ["UPDATE item SET note = :note WHERE id > :id", ["x", 5], 25],
+      [
+        "WITH few AS (SELECT id FROM item WHERE id > ?) UPDATE item SET n = 0 WHERE id IN (SELECT id FROM few)",
+        [5],
+        25,
+      ],
+      ["UPDATE item SET note = 'x' FROM item AS other WHERE other.id = item.id AND other.id > ?", [5], 25],
+    ]
+  ) {
+    assert.deepEqual(
+      counts(await roundTrip(world, agent, inBatches(sql, 10, ...params))),
+      { item: [0, updated, 0] },
+      sql,
+    );
+  }
+});
+
+test("SQLite: an index hint, and a key that compares otherwise than its column", {
+  base: `${items(30)} CREATE INDEX by_n ON item (n);
+    CREATE TABLE word(text text COLLATE NOCASE, v integer, PRIMARY KEY (text COLLATE BINARY));
+    INSERT INTO word VALUES ('a', 1), ('A', 2), ('b', 3), ('B', 4), ('c', 5);`,
+}, async (world) => {
+  const agent = await world.agent();
+  const hinted = inBatches("UPDATE item AS i INDEXED BY by_n SET note = 'x' WHERE n > 5", 10);
+  assert.deepEqual(counts(await roundTrip(world, agent, hinted)), { item: [0, 25, 0] });
+  for (const rows of [1, undefined]) {
+    assert.deepEqual(counts(await roundTrip(world, agent, inBatches("UPDATE word SET v = v + 1", rows))), {
+      word: [0, 5, 0],
+    });
+  }
+});
+
 const FAMILY = (engine) => ({
   base: `${items(30)}
     CREATE TABLE part(id integer PRIMARY KEY, item integer REFERENCES item ON DELETE CASCADE, name text);
@@ -184,24 +221,6 @@ onBoth("the rows that a trigger logs are part of the effect", FAMILY, async (wor
   assert.equal(await countOf(world, "item WHERE note = 'old'"), 29);
 });
 
-onBoth("a row that cascades from two batches reach is shown once, and comes back", {
-  base: `CREATE TABLE node(id integer PRIMARY KEY, up integer REFERENCES node ON DELETE CASCADE);
-    INSERT INTO node ${
-    series("i, CASE WHEN i BETWEEN 11 AND 15 THEN i - 10 WHEN i BETWEEN 16 AND 20 THEN i + 10 END", 30)
-  };
-    ${items(30)}
-    CREATE TABLE link(id integer PRIMARY KEY, a integer REFERENCES item ON DELETE CASCADE, b integer REFERENCES item ON DELETE CASCADE);
-    INSERT INTO link ${series("i, i, 31 - i", 30)};`,
-}, async (world) => {
-  const agent = await world.agent();
-  for (const [table, effect] of [["node", { node: [30, 0, 0] }], ["item", { item: [30, 0, 0], link: [30, 0, 0] }]]) {
-    const args = inBatches(`DELETE FROM ${table}`, 10);
-    assert.deepEqual(counts(await agent.ok("apply_changes", { ...args, dry_run: true })), effect);
-    const result = await roundTrip(world, agent, args, async () => assert.equal(await countOf(world, table), 0));
-    assert.deepEqual([counts(result), result.skipped], [effect, 0]);
-  }
-});
-
 onBoth(
   "random numbers that pass over some rows are drawn again as they were shown",
   { base: items(200) },
@@ -240,6 +259,7 @@ onBoth("what cannot run in batches is refused, and says why", {
     const two = { ...BACKFILL, statements: [...BACKFILL.statements, ...BACKFILL.statements] };
     await refused("invalid_arguments", two, /one UPDATE or DELETE/);
     for (const rows of [0, -1, 1.5, 100_001]) await refused("invalid_arguments", inBatches("DELETE FROM item", rows));
+    await refused("invalid_arguments", inBatches("DELETE FROM item WHERE id > 9) OR (id = 1", 5), /bracket/);
     await refused("nothing_matched", inBatches("DELETE FROM item WHERE id > 99", 5));
     await refused("sql_error", inBatches("DELETE FROM item WHERE nope", 5), /nope/);
   });
@@ -257,6 +277,7 @@ onBoth(
       const result = await run();
       assert.deepEqual(counts(result), { item: [0, 20, 0] });
       assert.match(result.stopped, /after 20 of 30 rows.*sql_error/);
+      assert.doesNotMatch(result.stopped, /othing was changed/);
       await world.confirmed(agent, "undo", { undo_id: result.undo_id });
     });
   },

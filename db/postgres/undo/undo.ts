@@ -45,7 +45,7 @@ async function restore(
 
 /** For a trial, `trial` is the manifest itself, in which the rows on reused keys are then counted. */
 export function undoWork(
-  { reverse, batch }: Reversal,
+  { reverse, isBatch }: Reversal,
   isRehearsal: boolean,
   trial?: KeptManifest,
 ): Work & { overruled: Overruled[] } {
@@ -57,7 +57,7 @@ export function undoWork(
     overruled: [],
     async prepare(visible, budget) {
       const { access, catalog, hidden } = visible;
-      policy = new UndoPolicy(manifest, batch);
+      policy = new UndoPolicy(manifest, isBatch);
       const isHidden = (name: string): boolean => {
         const relation = catalog.find(name);
         const columns = manifest.tables.filter(({ after }) => after === name).flatMap(({ columns }) => columns);

@@ -134,10 +134,14 @@ function write(start: VisibleSchema, copy: KeptManifest, stages: Stage[]): Schem
   return copy.schema.length > 0 ? new Schema(connection) : schema;
 }
 
-export function runUndo(start: VisibleSchema, { reverse, batch }: Reversal, recorder: Recorder): Omit<Findings, "run"> {
+export function runUndo(
+  start: VisibleSchema,
+  { reverse, isBatch }: Reversal,
+  recorder: Recorder,
+): Omit<Findings, "run"> {
   const { connection, schema, hidden } = start;
   const copy = readKept(reverse.manifest);
-  const policy = new UndoPolicy(copy, batch);
+  const policy = new UndoPolicy(copy, isBatch);
   policy.checkAccess(start.access, (name) => hidden.hasTable(name));
   checkSchema(start, copy);
   const all = copy.tables.map((layout) => {
