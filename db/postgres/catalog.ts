@@ -141,13 +141,17 @@ export const SHOWS_ALL_ROWS = `
   coalesce(bool_or(polpermissive AND polcmd IN ('r', '*') AND pg_get_expr(polqual, polrelid) = 'true')
     AND bool_and(polpermissive OR polcmd NOT IN ('r', '*')), false)`;
 
+/** Whether policies may hide rows of the table `c` from the present role. */
+export const HIDES_ROWS = `
+  row_security_active(c.oid) AND NOT (SELECT ${SHOWS_ALL_ROWS} FROM pg_policy WHERE polrelid = c.oid AND EXISTS (
+    SELECT FROM unnest(polroles) AS r WHERE CASE r WHEN 0 THEN true ELSE pg_has_role(r, 'USAGE') END))`;
+
 const TABLES = `
   SELECT c.oid::int8, ${list(COLUMNS)} AS columns, ${list(TRIGGERS)} AS triggers,
     ${columnNames("c.oid", "(i.indkey::int2[])[:i.indnkeyatts - 1]")} AS key,
     coalesce(i.indisprimary, false) AS "keyIsPrimary", coalesce(NOT i.indimmediate, false) AS "keyIsDeferrable",
     row_security_active(c.oid) AS "rowSecurity",
-    row_security_active(c.oid) AND NOT (SELECT ${SHOWS_ALL_ROWS} FROM pg_policy WHERE polrelid = c.oid AND EXISTS (
-      SELECT FROM unnest(polroles) AS r WHERE CASE r WHEN 0 THEN true ELSE pg_has_role(r, 'USAGE') END)) AS "hidesRows",
+    ${HIDES_ROWS} AS "hidesRows",
     has_table_privilege(c.oid, 'DELETE') AS "mayDelete", has_table_privilege(c.oid, 'SELECT') AS "mayReadWhole"
   FROM unnest($1::oid[]) AS c(oid) LEFT JOIN LATERAL (
     SELECT * FROM pg_index i WHERE i.indrelid = c.oid AND i.indisunique AND i.indisvalid AND i.indpred IS NULL

@@ -1,7 +1,8 @@
 /** Under row-level security a table looks empty, or smaller, and no error says why. */
-import { type Relation, SHOWS_ALL_ROWS } from "./catalog.ts";
+import { HIDES_ROWS, type Relation, SHOWS_ALL_ROWS } from "./catalog.ts";
 import type { Connection, Step } from "./connection.ts";
 import type { Token } from "../change/batch_sql.ts";
+import type { Words } from "../change/statements.ts";
 import { quoteName } from "./sql_text.ts";
 
 const MAX_TABLES = 20;
@@ -38,6 +39,19 @@ export async function currentRole(connection: Connection): Promise<string> {
 /** Grants still decide what the role may do with the rows. */
 export function allRowsPolicy({ sql }: Relation, role: string): string {
   return `CREATE POLICY ${role} ON ${sql} TO ${role} USING (true);`;
+}
+
+/** A migration is written for a table's owner. Its backfill runs as the server's role, and would pass over rows in silence. */
+export async function warnOfHiddenRows(connection: Connection, words: Words): Promise<string[]> {
+  if (!words.some((word) => /^(select|update|delete|merge)$/.test(word))) return [];
+  const tables = await connection.rows(
+    `SELECT relname FROM pg_class c WHERE relname = ANY (ARRAY(SELECT json_array_elements_text($1))::name[])
+      AND relrowsecurity AND has_any_column_privilege(c.oid, 'SELECT') AND ${HIDES_ROWS} ORDER BY 1`,
+    JSON.stringify([...new Set(words)]),
+  );
+  return tables.map(([name]) =>
+    `Row-level security may hide rows of ${name} from this server's role. The migration neither reads nor writes those.`
+  );
 }
 
 /** Steps that tell whether policies bind a table that a query seems to read. They scan no catalog, so they cost little. */

@@ -1,11 +1,13 @@
 /** The work of a list of statements. */
 import { sizeOf } from "../../change/manifest.ts";
+import { isFromScript } from "../../change/script.ts";
 import { nothingChanged, positionOf } from "../../change/statements.ts";
 import type { Statements } from "../../database.ts";
 import { Positioned } from "../../rejection.ts";
 import { Disconnected, type Step } from "../connection.ts";
 import type { Guard } from "../guard.ts";
 import { asOwner } from "../owner_role.ts";
+import { warnOfHiddenRows } from "../row_security.ts";
 import { Postponer } from "../unrehearsed/postponer.ts";
 import { restrict } from "./batch.ts";
 import { assignsPlainly, compile } from "./compile.ts";
@@ -56,12 +58,14 @@ export function statementsWork({ statements, keys }: Statements, guard: Guard, i
           mayBeHidden ||= target !== undefined && !hasSchemaChange && (await visible.catalog.table(target)).rowSecurity;
           await checkTypeIsOpen(visible, words);
           await checkStaysInside(visible, compiled);
+          const isBackfill = kinds[index] === "rows" && (hasSchemaChange || isFromScript(given));
+          const unseen = isBackfill ? await warnOfHiddenRows(visible.connection, words) : [];
           const step: Step = { sql, values, onRow: returns && ((row) => notes.returned(returns, row)) };
           await postponer.run(step, (step) => kinds[index] === "schema" ? asOwner(visible, step) : [step]);
           notes.statements.push(words);
           notes.assignsPlainly &&= assignsPlainly(compiled);
           notes.texts.push(sql, ...values.filter((value) => value !== null && value.length < 30) as string[]);
-          notes.warnings.push(...warnings);
+          notes.warnings.push(...warnings, ...unseen.filter((text) => !notes.warnings.includes(text)));
         } catch (error) {
           positioned(index)(error);
         }
