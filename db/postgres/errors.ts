@@ -18,6 +18,8 @@ const CONSTRAINTS: Record<string, string> = {
   "23P01": "EXCLUDE",
 };
 const [NO_PRIVILEGE, NO_TABLE, NO_COLUMN, READ_ONLY] = ["42501", "42P01", "42703", "25006"];
+const NOT_YET_SHARED = "A table that another role has made, or a new column beside a hidden one, is out of reach " +
+  "until the owner runs `role --apply` again.";
 
 export interface Circumstances {
   access: Access;
@@ -132,14 +134,18 @@ export async function explainError(error: unknown, circumstances: Circumstances)
   }
   const isPolicy = code === NO_PRIVILEGE && /row-level security/.test(error.message);
   if (isPolicy) return failure("not_permitted", "Row-level security does not allow that row. Nothing was changed.");
+  const role = !isRead && access.ownerRole ? ` ${NOT_YET_SHARED}` : "";
   // What is left out must not be told from what does not exist.
   if (restricts(access) && (code === NO_PRIVILEGE || (code === NO_TABLE && access.only))) {
     const cause = isRead ? OUT_OF_REACH : `${OUT_OF_REACH} Or the database role lacks a privilege.`;
-    return failure("not_permitted", cause + await grantHint(sql, visible));
+    return failure("not_permitted", cause + role + await grantHint(sql, visible));
   }
   if (code === NO_PRIVILEGE) {
     const cause = access.scopes.includes("db:read") ? ` (${messageOf(error)})` : "";
-    return failure("not_permitted", `The server's database role may not do that${cause}. Only the owner can allow it.`);
+    return failure(
+      "not_permitted",
+      `The server's database role may not do that${cause}. Only the owner can allow it.${role}`,
+    );
   }
   // A trigger sees hidden columns, and its error can quote them.
   const isFromFunction = error.where !== undefined && !error.where.startsWith("unnamed portal");

@@ -32,6 +32,13 @@ const TYPES = `
     AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_type'::regclass AND objid = t.oid AND deptype = 'e')
   ORDER BY 1`;
 
+/** What an earlier run gave for settings that may be gone. */
+const EARLIER = `
+  SELECT EXISTS (SELECT FROM pg_auth_members WHERE roleid = 'pg_read_all_stats'::regrole AND member = to_regrole($1))
+      AS "readsStatistics",
+    (SELECT nspowner::int8 FROM pg_namespace WHERE nspname = '${OWNER_SCHEMA}'
+      AND EXISTS (SELECT FROM aclexplode(nspacl) WHERE grantee = to_regrole($1))) AS "lender"`;
+
 /** `isShared` says that its owner is a member of `owner_role`. */
 export type Owned = { sql: string; owner: number; isShared?: boolean };
 type Schema = Owned & { name: string; isInPath: boolean; isGranted: boolean };
@@ -54,6 +61,8 @@ export interface Facts {
   /** Those in `schemas`, and whatever else is hidden. */
   tables: Table[];
   types: Owned[];
+  /** `lender` owns the procedures by which the role can act as an `owner_role`. */
+  earlier: { readsStatistics: boolean; lender: number | null };
 }
 
 export async function findFacts(connection: Connection, access: Access, role: string): Promise<Facts> {
@@ -76,6 +85,7 @@ export async function findFacts(connection: Connection, access: Access, role: st
   return {
     ...{ connection, access, catalog, hidden, database, login, ownerRole, schemas },
     types: await connection.records<Owned>(TYPES, JSON.stringify(schemas.map(({ sql }) => sql)), ownerRole),
+    earlier: (await connection.records<Facts["earlier"]>(EARLIER, login))[0]!,
     administrator: await Administrator.load(connection),
     otherSchemas: all.filter((schema) => !schemas.includes(schema)),
     tables: details.map((table) => ({ ...catalog.get(table.oid), ...table })).sort((a, b) => a.sql < b.sql ? -1 : 1),

@@ -4,7 +4,7 @@ import { unfit } from "../rejection.ts";
 import { isStatistics } from "./catalog.ts";
 import type { Connection } from "./connection.ts";
 import { grantsOn, privilegesOf, revokeDefaults } from "./grants.ts";
-import { checkOwnersPowers, ownerRoleSql } from "./owner_role.ts";
+import { checkOwnersPowers, OWNER_SCHEMA, ownerRoleSql } from "./owner_role.ts";
 import { type Facts, findFacts, type Owned, shownTables } from "./role_facts.ts";
 import { allRowsPolicy, policiesOf } from "./row_security.ts";
 
@@ -88,21 +88,37 @@ async function laterTables(facts: Facts): Promise<string[]> {
   ]);
 }
 
-function statistics({ administrator, catalog, access, login, otherSchemas }: Facts): string[] {
-  if (!access.statistics) return [];
+function statistics({ administrator, catalog, access, login, otherSchemas, earlier }: Facts): string[] {
+  const ifAllowed = (sql: string): string =>
+    administrator.mayGrant(administrator.find("pg_read_all_stats")!) ? sql : comment(`Only a superuser can: ${sql}`);
+  if (!access.statistics) {
+    return section(
+      "No statistics.",
+      earlier.readsStatistics ? [ifAllowed(`REVOKE pg_read_all_stats FROM ${login};`)] : [],
+    );
+  }
   const homes = otherSchemas.filter(({ name }) =>
     catalog.relations.some((one) => isStatistics(one) && one.schema === name)
   );
-  const grant = `GRANT pg_read_all_stats TO ${login};`;
   return section("The statistics of every role's queries.", [
-    administrator.mayGrant(administrator.find("pg_read_all_stats")!)
-      ? grant
-      : comment(`Only a superuser can: ${grant}`),
+    ifAllowed(`GRANT pg_read_all_stats TO ${login};`),
     ...homes.map(({ sql, owner }) => {
       const usage = `GRANT USAGE ON SCHEMA ${sql} TO ${login};`;
       return administrator.actFor(owner) ? usage : comment(`Only its owner can: ${usage}`);
     }),
   ]);
+}
+
+/** The setting may be gone, or name another role now. */
+function earlierOwnerRoles({ administrator, login, earlier: { lender } }: Facts): string[] {
+  if (lender === null) return [];
+  const lines = [`ALL ROUTINES IN SCHEMA ${OWNER_SCHEMA}`, `SCHEMA ${OWNER_SCHEMA}`].map((what) =>
+    `REVOKE ALL ON ${what} FROM ${login};`
+  );
+  return section(
+    "Takes back the way to an earlier owner_role.",
+    administrator.actFor(lender) ? lines : lines.map((line) => comment(`Only its owner can: ${line}`)),
+  );
 }
 
 /** A table's owner keeps all its rights by being a member of the role to which the table goes. */
@@ -146,6 +162,7 @@ export async function roleSql(connection: Connection, access: Access, role: stri
   const { administrator, login, ownerRole } = facts;
   const statements = [
     ...schemaGrants(facts),
+    ...earlierOwnerRoles(facts),
     ...await migrations(facts),
     ...section("The tables as they are now.", await tableGrants(facts)),
     ...await policies(facts),

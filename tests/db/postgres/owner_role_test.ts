@@ -184,3 +184,43 @@ test("migrations and their undos run as the owner, also under row-level security
   assert.match(value(await migrator.rehearse("ALTER TABLE u ADD x int")).irreversible, /may hide rows of u/);
   assert.deepEqual(await db.dump(), start[0]);
 });
+
+test("a migration's backfill warns of the rows that policies keep from it", {}, async (it) => {
+  const { gate, asApp, plan, migrator } = it;
+  await asApp("ALTER TABLE u ENABLE ROW LEVEL SECURITY");
+  await (await plan()).apply();
+  const warningsOf = async (script) =>
+    value(await migrator.rehearse(migrator.database.split(script))).warnings.filter((text) =>
+      /policy|Row-level/.test(text)
+    );
+  const backfills = ["UPDATE u SET name = 'x'", "CREATE TABLE t (n text); INSERT INTO t SELECT name FROM u"];
+  for (const script of backfills) assert.deepEqual(await warningsOf(script), []);
+  await asApp(`ALTER POLICY ${gate} ON u USING (id = 1)`);
+  for (const script of backfills) {
+    assert.match(`${await warningsOf(script)}`, /may hide rows of u.*neither reads nor writes/);
+  }
+});
+
+test("a table that another role has made is out of reach until the role is set up again", {}, async (it) => {
+  const { db, plan, writer } = it;
+  await db.sql("CREATE TABLE later (id int PRIMARY KEY); ALTER TABLE later OWNER TO $role");
+  refused(await writer.insert("later", ["id"], [[1]]), "not_permitted", /role --apply/);
+  assert.deepEqual(await db.sql("TABLE later"), []);
+  await (await plan()).apply();
+  value(await writer.insert("later", ["id"], [[1]]));
+});
+
+test("what a setting needed is taken back when the setting goes", {}, async (it) => {
+  const { db, owner, gate, plan } = it;
+  const powers = () =>
+    db.sql(
+      "SELECT has_function_privilege($1, $2, 'EXECUTE'), pg_has_role($1, 'pg_read_all_stats', 'MEMBER')",
+      gate,
+      `demo_database_mcp_owner.${owner}(boolean)`,
+    );
+  await db.sql("GRANT pg_read_all_stats TO $role WITH ADMIN OPTION");
+  await (await plan({ statistics: true })).apply();
+  assert.deepEqual(await powers(), [[true, true]]);
+  await (await plan({ ownerRole: undefined })).apply();
+  assert.deepEqual(await powers(), [[false, false]]);
+});
