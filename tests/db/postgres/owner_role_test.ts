@@ -204,10 +204,12 @@ test("a migration's backfill warns of the rows that policies keep from it", {}, 
 test("a table that another role has made is out of reach until the role is set up again", {}, async (it) => {
   const { db, plan, writer } = it;
   await db.sql("CREATE TABLE later (id int PRIMARY KEY); ALTER TABLE later OWNER TO $role");
-  refused(await writer.insert("later", ["id"], [[1]]), "not_permitted", /role --apply/);
-  assert.deepEqual(await db.sql("TABLE later"), []);
+  await db.sql("INSERT INTO later VALUES (1)");
+  refused(await writer.rehearse("DELETE FROM later"), "not_permitted", /role --apply/);
+  assert.deepEqual(await db.sql("TABLE later"), [[1]]);
   await (await plan()).apply();
-  value(await writer.insert("later", ["id"], [[1]]));
+  await writer.change("DELETE FROM later");
+  assert.deepEqual(await db.sql("TABLE later"), []);
 });
 
 test("what a setting needed is taken back when the setting goes", {}, async (it) => {
