@@ -52,7 +52,7 @@ test("the demo plays on Chinook, from the source and from the bundle", { skip, p
   }
 });
 
-browserTest("the README's story, in the demo shop that its picture shows", { base: "" }, async (world, human) => {
+browserTest("the README's story, in the demo shop", { base: "" }, async (world, human) => {
   const database = `${world.folder}/shop.db`;
   await world.output("seed", "--db", database);
   world.engine.database = database;
@@ -63,27 +63,25 @@ browserTest("the README's story, in the demo shop that its picture shows", { bas
   const before = world.dump();
   const asked = await agent.ask("apply_changes", SHOP.task);
   await human.page.goto(asked.link);
-  await human.sees("orders: 2 of 2 rows");
-  await human.shoot("confirm");
+  await human.sees("2 rows updated");
   await human.approve(asked);
   await asked.retry();
   assert.deepEqual(world.column("SELECT id FROM customers ORDER BY id"), [1, 2, 4]);
   await agent.ask("update_rows", { table: "customers", set: { city: "Porto" }, where: "id = 1" });
 
   await using console = await startTask(["console", "--config", world.configFile]);
-  await human.page.setViewportSize({ width: 1280, height: 500 });
   await human.page.goto(console.link);
-  await human.sees("orders: 2 rows updated; customers: 1 row deleted");
-  await human.shoot("console");
-  const [review] = await Promise.all([
-    human.page.context().waitForEvent("page"),
-    human.page.getByText("Review").click(),
-  ]);
-  assert.equal(await review.innerText("ins"), "'Porto'");
-  await human.press("Restore");
-  await human.press("Yes, restore");
-  await human.sees(/Restored undo_/);
+  await human.follow(/update 1 row in customers/i);
+  assert.equal(await human.page.innerText("ins"), "'Porto'");
+  await human.follow("Console");
+  await human.follow("Changes");
+  await human.follow(/update 2 rows in orders/i);
+  await human.press("Undo");
+  await human.page.locator("[data-action=runUndo]").first().click();
+  await human.sees(/was undone|undo was committed/);
   assert.deepEqual(world.dump(), before);
+  await human.follow("Console");
+  await human.follow("Agents");
   await human.press("Revoke");
   await human.press("Yes, revoke");
   await human.sees("No agent has access");
