@@ -11,7 +11,7 @@ type InCell = InRow & { column: ColumnLayout };
 export type Conflict =
   | { kind: "schema_changed" | "name_taken" | "key_ambiguous" | "write_blocked" | "rows_unreadable"; name: string }
   | { kind: "object_added" | "object_differs" | "object_in_use"; type: string; name: string }
-  | { kind: "type_in_use" | "sequence_unread"; name: string }
+  | { kind: "type_in_use" | "sequence_unread" | "rows_lost"; name: string }
   | { kind: "cast_failed"; columns: string[] }
   | { kind: "trigger_added" | "key_handed_over" | "orphans_left" | "partition" }
   | { kind: "children_added"; name?: string; count: number }
@@ -79,6 +79,8 @@ function describe(fact: Conflict): string {
       return "It would leave rows whose foreign key points at nothing. Undo any later change first";
     case "rows_unreadable":
       return `It would remove or alter rows of ${name} that cannot be checked`;
+    case "rows_lost":
+      return `A trigger would delete rows of ${name} that the change did not add`;
     case "write_blocked":
       return `A trigger or policy of ${name} keeps rows from going back`;
     case "database_refused":

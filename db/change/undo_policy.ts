@@ -47,6 +47,24 @@ export class UndoPolicy {
     }
   }
 
+  /**
+   * Takes the definitions of a table's triggers, as the change left them and as they are now. A new one would either
+   * never hear of the restored rows, or do what the first page could not tell.
+   */
+  checkTriggers(then: string[], now: string[]): void {
+    if (!new Set(now).isSubsetOf(new Set(then))) conflict({ kind: "trigger_added" });
+  }
+
+  /** Takes what the undo has done. Where triggers fire, they must not remove rows that came after the change. */
+  checkEffect(effect: Manifest["tables"]): void {
+    const { tables, schema } = this.manifest;
+    const growth = (list: Manifest["tables"], name: string): number =>
+      list.reduce((sum, table) => sum + (nameOf(table) === name ? table.inserted - table.deleted : 0), 0);
+    for (const name of schema.length > 0 ? [] : effect.map(nameOf)) {
+      if (growth(effect, name) + Math.max(0, growth(tables, name)) < 0) conflict({ kind: "rows_lost", name });
+    }
+  }
+
   /** The positions of the cells that hold a later time where the change left the time of its run. */
   laterTimes({ columns }: Layout, { after }: RowChange, now: Cell[]): number[] {
     const { run } = this.manifest;
@@ -83,7 +101,9 @@ export class UndoPolicy {
     const changed = differing.map(([i]) => i);
     const hasRowId = layout.key.every((i) => layout.columns[i]!.implicit);
     if (hasRowId && table.holds?.(after)) return conflict({ kind: "row_moved", layout, row: after });
-    const telling = tellingColumns(layout, after, changed).filter((i) => before![i] === after[i]);
+    // Another row may well hold what the change wrote, such as a status, but hardly a name.
+    const telling = tellingColumns(layout, after, changed)
+      .filter((i) => before![i] === after[i] || NAME_LIKE.test(nameOf(layout.columns[i]!)));
     // The cells that the change wrote still match, so it takes more to doubt this row than a parent.
     const isGrave = hasRowId ||
       changed.filter((i) => telling.includes(i) && isName(layout, after, telling, i)).length > 0 &&

@@ -217,6 +217,17 @@ contract("what triggers do to a row that comes back is put right, or the first p
   }
 });
 
+contract("a trigger takes no later rows away during an undo", (engine) => ({
+  sql: `CREATE TABLE draft (id integer PRIMARY KEY); ${trigger(engine, "sweep", "INSERT ON o", "DELETE FROM draft")}`,
+}), async (world) => {
+  const { undo_id } = await world.confirmed(await world.agent(), "delete_rows", { table: "o", where: "id = 10" });
+  await world.exec("INSERT INTO draft VALUES (1)");
+  const { code, err } = await world.command("restore", undo_id, "--accept");
+  assert.deepEqual(await world.column("SELECT id FROM draft"), [1]);
+  assert.equal((await world.column("SELECT id FROM o")).length, code === 0 ? 3 : 2);
+  if (code !== 0) assert.match(err, /delete rows of "draft"/);
+});
+
 const PEOPLE = `
   CREATE TABLE p (id integer PRIMARY KEY, role text DEFAULT 'user', name text, active integer DEFAULT 1, credit integer DEFAULT 0);
   CREATE TABLE c (id integer PRIMARY KEY, p integer REFERENCES p (id));

@@ -20,6 +20,8 @@ export interface KeptLayout extends Layout {
   columns: KeptColumn[];
   was?: TableName;
   is?: TableName;
+  /** As `triggersOf` gave them after the change. Copies in the first two formats lack this. */
+  triggers?: string[];
   /** Rows that a trigger added to a log that the role cannot delete from. An undo leaves them. */
   stays?: boolean;
   /**
@@ -67,6 +69,9 @@ export function definitionOf(table: Table): string {
   return table.columns.filter(({ readable }) => readable).map(({ definition }) => definition).sort().join(", ");
 }
 
+/** A definition names its table, and would differ after a rename. */
+export const triggersOf = ({ triggers }: Table): string[] => triggers.map(({ name, type }) => `${name} ${type}`);
+
 /** A column keeps its number through a rename or a change of type. */
 export function layoutOf(was: Table | undefined, is: Table | undefined): KeptLayout {
   const [old, now] = [was, is].map((table) => table?.columns.filter(({ readable }) => readable) ?? []);
@@ -93,6 +98,7 @@ export function layoutOf(was: Table | undefined, is: Table | undefined): KeptLay
     key: key ?? shared,
     keyed: key !== undefined,
     definition: is && definitionOf(is),
+    triggers: is && triggersOf(is),
   };
 }
 

@@ -3,7 +3,7 @@ import { conflict } from "../../change/conflicts.ts";
 import type { Cell, RowChange } from "../../change/parts.ts";
 import { isTimeOfRun, timeIn } from "../../change/times.ts";
 import type { TableFacts, UndoPolicy } from "../../change/undo_policy.ts";
-import { definitionOf, type KeptColumn, type LoadedCopy, type TableDiff } from "../change/layout.ts";
+import { definitionOf, type KeptColumn, type LoadedCopy, type TableDiff, triggersOf } from "../change/layout.ts";
 import { oldValues } from "../change/parents.ts";
 import { at, type Condition, readable, type Row, RowReader, rowsOf, whyNotWhole } from "../change/rows.ts";
 import type { Connection } from "../connection.ts";
@@ -153,6 +153,7 @@ export async function checkTables(
       if (definitionOf(kept.table) !== diff.layout.definition) {
         conflict({ kind: "schema_changed", name: kept.table.name });
       }
+      if (diff.layout.triggers) policy.checkTriggers(diff.layout.triggers, triggersOf(kept.table));
       const restored = await checkWritten(reader, kept, diff, policy);
       // In a trial there has been no later work, and the search would keep a big table locked.
       if (!isTrial) await checkOthers(reader, kept, restored);

@@ -92,8 +92,9 @@ export function undoWork(
         notes.warnings.push(`A trigger sets ${table}.${column}, so it does not go back to its old value.`);
       }
     },
-    // A cascade takes no notice of policies or privileges, and the server's counts include what it reached.
     check({ unseen, tables }) {
+      policy.checkEffect(tables);
+      // A cascade takes no notice of policies or privileges, and the server's counts include what it reached.
       const reached = unseen.find(({ table, counts }) =>
         counts.deleted > (tables.find(({ after }) => after === table.name)?.deleted ?? 0) ||
         (!table.traceable && counts.updated > 0)

@@ -23,7 +23,11 @@ import { diffOf, removeRows } from "./rows.ts";
 
 const idOf = (type: string, name: string | undefined): string => `${type} ${fold(name ?? "")}`;
 
-function checkSchema({ connection, schema }: VisibleSchema, { tables, schema: changes, engine }: KeptManifest): void {
+function checkSchema(
+  { connection, schema }: VisibleSchema,
+  { tables, schema: changes, engine }: KeptManifest,
+  policy: UndoPolicy,
+): void {
   const now = new Map(
     [...schema.definitions, ...readHeaderFields(connection)].map((item) => [idOf(item.type, item.name), item.sql]),
   );
@@ -40,9 +44,10 @@ function checkSchema({ connection, schema }: VisibleSchema, { tables, schema: ch
   const written = tables.filter(({ after, parentOf }) => after !== undefined && !parentOf);
   const changed = written.find(({ after, definition }) => schema.find(after!)?.sql !== definition);
   if (changed) conflict({ kind: "schema_changed", name: changed.after! });
-  // They will not fire, so a new one would never hear of these rows.
-  const triggers = new Set(written.flatMap(({ after }) => schema.triggersOn(after!)).map(({ sql }) => sql));
-  if (!triggers.isSubsetOf(new Set(engine.triggers))) conflict({ kind: "trigger_added" });
+  policy.checkTriggers(
+    engine.triggers,
+    written.flatMap(({ after }) => schema.triggersOn(after!)).map(({ sql }) => sql),
+  );
   const doomed = changes.filter(({ before, after }) =>
     before === undefined && !changes.some((other) => other.before === after)
   );
@@ -143,7 +148,7 @@ export function runUndo(
   const copy = readKept(reverse.manifest);
   const policy = new UndoPolicy(copy, isBatch);
   policy.checkAccess(start.access, (name) => hidden.hasTable(name));
-  checkSchema(start, copy);
+  checkSchema(start, copy, policy);
   const all = copy.tables.map((layout) => {
     for (const column of layout.columns) column.hidden = hidden.hasColumn(nameOf(layout), nameOf(column)) || undefined;
     return new Stage(connection, layout);
