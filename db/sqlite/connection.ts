@@ -90,6 +90,14 @@ export class Connection {
     }
   }
 
+  /**
+   * Lets temporary tables and sorts overflow into files, which SQLite unlinks as it opens them. This is for work whose
+   * size no agent's SQL decides. Call it between transactions.
+   */
+  allowTemporaryFiles(): void {
+    this.exec("PRAGMA temp_store = FILE");
+  }
+
   get inTransaction(): boolean {
     return this.#db.isTransaction;
   }

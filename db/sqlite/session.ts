@@ -74,6 +74,8 @@ export class Session implements Disposable {
       const open = this.#connect();
       const described = job.op === "rehearse" && this.#describe(job, open, hooks);
       if (described) return { ok: true, value: described };
+      // An undo holds each row up to three times, so memory that was enough for the change may not be enough for it.
+      if ("change" in job && "manifest" in job.change) open.connection.allowTemporaryFiles();
       // SQLite takes this setting only between transactions. Without it, whoever writes checks the keys afterwards.
       const foreignKeys = !("change" in job && checksKeysItself(job.change));
       const work = (): unknown => this.#perform(job, visible = this.#visible(open, job.access), open.identity, hooks);
@@ -141,7 +143,7 @@ export class Session implements Disposable {
   /**
    * An open WAL database leaves its -wal and -shm files in place, where they would be laid over any file that takes
    * its name. So it is closed before the caller hears the answer. Any other idle connection holds nothing.
-   * Closing after a change is also what disposes of the change's temporary tables and triggers.
+   * Closing after a change is also what disposes of the change's temporary tables, triggers and settings.
    */
   #release(afterChange: boolean): void {
     if (afterChange) this.#known = undefined;

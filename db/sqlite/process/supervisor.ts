@@ -3,6 +3,7 @@
  * Starting the next worker takes run permission, which equals full access; the supervisor exists so that neither the
  * process that reads an agent's messages nor the one that runs its SQL has to hold that.
  */
+import { dirname } from "node:path";
 import { readLines, readStdin, writeStdout } from "../../runtime/lines.ts";
 import { commandOf, grantable, type Program } from "../../runtime/program.ts";
 import { held, keepOnly } from "../../runtime/sandbox.ts";
@@ -25,7 +26,9 @@ const end = ({ input }: Worker): void => void input?.close().catch(ignore);
 function start(program: Program, id: number, { path, isDirect, env }: Start): Worker {
   const permissions = [`--allow-read=${grantable(path)}`, `--allow-write=${grantable(path)}`];
   const pipe = (isDirect ? DIRECT_PIPE : "piped") as "piped";
-  const command = { ...commandOf(program, "engine", permissions, env), clearEnv: true, stdin: pipe, stdout: pipe };
+  // An undo's temporary files hold rows, so they belong on the database's own disk.
+  const own = { ...env, SQLITE_TMPDIR: dirname(path) };
+  const command = { ...commandOf(program, "engine", permissions, own), clearEnv: true, stdin: pipe, stdout: pipe };
   const child = new Deno.Command(program.executable, command).spawn();
   const relayed = isDirect || readLines(child.stdout, (line) => writeStdout(frame(id, "line", line)));
   Promise.all([child.status, relayed]).then(([{ signal }]) => writeStdout(frame(id, "exit", signal ?? "")));

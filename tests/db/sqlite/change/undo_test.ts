@@ -1,5 +1,6 @@
 // What only SQLite brings to an undo: row ids, search indexes and collations.
 import assert from "node:assert/strict";
+import { dirname } from "node:path";
 import { batch, roundTrip } from "../../../support/changes.ts";
 import { test, WITH_SCHEMA } from "../../../support/world.ts";
 
@@ -110,4 +111,19 @@ test("a time that the clock cannot have shown is later work, also in a column th
   const { undo_id } = await world.confirmed(agent, "apply_changes", insert);
   world.exec("UPDATE t SET at = datetime('now', '+1 year')");
   await world.unchanged(() => agent.refused("undo_conflict", "undo", { undo_id }, /"?at"? holds another value/));
+});
+
+test("a change that only just fits in memory can be undone, though its undo holds each row three times", {
+  sql: `CREATE TABLE wide (id INTEGER PRIMARY KEY, state, body);
+    WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 30000)
+    INSERT INTO wide SELECT i, 'old', printf('%.2100c', 'x') FROM n;`,
+  settings: { limits: { query_seconds: 120 }, undo: { max_bytes: 1e9 } },
+}, async (world) => {
+  const agent = await world.agent();
+  const { undo_id } = await world.confirmed(agent, "apply_changes", batch("UPDATE wide SET state = 'new'"));
+  const files = () => [...Deno.readDirSync(dirname(world.database))].map(({ name }) => name).sort();
+  const before = files();
+  await world.output("restore", undo_id);
+  assert.deepEqual(world.column("SELECT count(*) FROM wide WHERE state = 'old' AND length(body) = 2100"), [30000]);
+  assert.deepEqual(files(), before);
 });
