@@ -1,16 +1,24 @@
 /** After a crash, a change in doubt is settled by looking at the database. Nothing is undone on a guess. */
 import { setTimeout as sleep } from "node:timers/promises";
-import type { KeptCopy, Trace } from "../../db/database.ts";
+import { type KeptCopy, sizeOf, type Trace } from "../../db/database.ts";
 import { type ActorSetup, ownersJob } from "../gate/actor.ts";
 import { refuse, type Reply } from "../refusal.ts";
 import type { OpenCommit } from "../store/commits.ts";
-import { ALIVE_MS } from "../store/confirmations.ts";
+import { ALIVE_MS, HEARTBEAT_MS } from "../store/confirmations.ts";
 import type { Copy } from "../store/copies.ts";
 import { removeBatch } from "../store/copy_writer.ts";
+import type { Plan } from "../store/request.ts";
 import { effectOfBatches } from "./steps.ts";
 
 const NOT_KNOWN = "The server stopped during the commit, and the database does not show whether that went through.";
 export const INTERRUPTED = "The server stopped before it committed.";
+/** Well under what a process gets through. */
+const ROWS_PER_MS = 25;
+
+/** How much longer than usual a live process may go without a heartbeat, while it handles the rows of one transaction. */
+function graceFor(plan: Plan | undefined): number {
+  return !plan || plan.batches ? 0 : plan.effect.tables.reduce((sum, table) => sum + sizeOf(table), 0) / ROWS_PER_MS;
+}
 
 async function traceOf(setup: ActorSetup, copy: KeptCopy | undefined): Promise<Trace> {
   const answer = copy && await setup.database.trace(copy, ownersJob(setup));
@@ -71,10 +79,13 @@ async function settle(setup: ActorSetup, commit: OpenCommit): Promise<void> {
 /** Settles what dead processes have left open in this database. */
 export async function recover(setup: ActorSetup, source: string): Promise<void> {
   const { store: { commits, confirmations, copies }, database: { name: database } } = setup;
-  for (const commit of commits.of(database)) if (commit.aliveUntil < Date.now()) await settle(setup, commit);
+  const noticed = Date.now();
+  // A process that was only held up, perhaps this very one, sends its next heartbeat meanwhile.
+  await sleep(HEARTBEAT_MS * 1.5);
+  for (const commit of commits.of(database)) if (commit.aliveUntil < noticed) await settle(setup, commit);
   const inDoubt = new Set(commits.of(database).map(({ confirmation }) => confirmation));
-  for (const { id, state, aliveUntil, copy } of confirmations.active({ database, source })) {
-    if (aliveUntil >= Date.now() || inDoubt.has(id)) continue;
+  for (const { id, state, aliveUntil, copy, plan } of confirmations.active({ database, source })) {
+    if (aliveUntil + graceFor(plan) >= noticed || inDoubt.has(id)) continue;
     if (state === "rehearsing") confirmations.failRehearsal(id, "The server stopped while it was being rehearsed.");
     if (state !== "running") continue;
     confirmations.conclude(id, "failed", INTERRUPTED);

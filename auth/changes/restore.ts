@@ -3,7 +3,7 @@ import type { Changed, Effect, JobContext } from "../../db/database.ts";
 import { randomId } from "../digest.ts";
 import { Actor, type ActorSetup, outcomeOf, ownersJob } from "../gate/actor.ts";
 import { refuse, type Reply } from "../refusal.ts";
-import { ALIVE_MS } from "../store/confirmations.ts";
+import { HEARTBEAT_MS } from "../store/confirmations.ts";
 import type { Copy } from "../store/copies.ts";
 import { isStateError } from "../store/state.ts";
 import type { Store } from "../store/store.ts";
@@ -108,7 +108,7 @@ async function commitRestore(
       : Promise.resolve();
   const heartbeat = setInterval(
     () => setup.store.tidy(() => actor.entry.intent && setup.store.commits.keepAlive(actor.entry.intent)),
-    ALIVE_MS / 6,
+    HEARTBEAT_MS,
   );
   return await (isInBatches(proposal, copy) ? commitInBatches(commit, mayGoOn) : commitAtOnce(commit))
     .catch((error: Error) =>

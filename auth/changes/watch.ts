@@ -2,7 +2,7 @@
 import { randomId } from "../digest.ts";
 import type { CallContext } from "../gate/call_context.ts";
 import type { Scope } from "../scopes.ts";
-import { ALIVE_MS } from "../store/confirmations.ts";
+import { HEARTBEAT_MS } from "../store/confirmations.ts";
 import { describeProgress } from "./explain.ts";
 
 /** The hosted service may count each question against the grant's call limit. */
@@ -21,7 +21,7 @@ export class Watch implements Disposable {
     private readonly needs: Scope[],
     private readonly argumentsKey: string,
   ) {
-    this.#timer = setInterval(() => this.check().catch(() => {}), ALIVE_MS / 6);
+    this.#timer = setInterval(() => this.check().catch(() => {}), HEARTBEAT_MS);
   }
 
   /** Whether it has been going for longer than it takes to ask the authority. */

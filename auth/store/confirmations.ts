@@ -14,6 +14,7 @@ const DAY_MS = 86_400_000;
 const [RAN_DAYS, OTHER_DAYS] = [400, 30];
 /** A process that works on a request says so more often than this. */
 export const ALIVE_MS = 3000;
+export const HEARTBEAT_MS = 500;
 
 type OneCall = Pick<Confirmation, "connection" | "digest">;
 type Ending = Partial<Pick<Confirmation, "outcome" | "note" | "endedBy" | "expiresAt">>;

@@ -150,3 +150,21 @@ test("a server answers the links of one that has ended, and never names a port t
   assert.equal((await retry(third, /the link has moved/)).link, asked.link);
   await world.approve(asked);
 });
+
+for (const engine of [Sqlite, Postgres]) {
+  const settings = { limits: { query_seconds: 120 } };
+  test(`${engine.engine}: a server that was held up does not take its own run for a dead one`, {
+    ...{ engine, sql, settings },
+  }, async (world) => {
+    const agent = await world.grant(await world.spawn());
+    const asked = await agent.ask("apply_changes", bump(1));
+    await world.exec("UPDATE effort SET steps = 5000000");
+    await approveAndRun(world, asked);
+    await reaches(world, asked, "running");
+    Deno.kill(agent.pid, "SIGSTOP");
+    await until(() => stateOf(world, asked).aliveUntil < Date.now()).finally(() => Deno.kill(agent.pid, "SIGCONT"));
+    await until(() => stateOf(world, asked).state !== "running");
+    assert.equal(stateOf(world, asked).state, "done");
+    assert.deepEqual(await world.column("SELECT v FROM n WHERE id = 1"), [1]);
+  });
+}
