@@ -3,6 +3,7 @@
  * as it is, and a version counts only if just one of them sees it. The cheap ways of looking come first, and the
  * server's counts tell when nothing is left to find. Only otherwise is a table scanned.
  */
+import { setImmediate as letOthersRun } from "node:timers/promises";
 import type { Table } from "../catalog.ts";
 import { quoteName } from "../sql_text.ts";
 import type { Counts } from "./counters.ts";
@@ -16,6 +17,7 @@ const MAX_ROUNDS = 12;
 const BYTES_FOR_A_LOOKUP = 4000;
 const FEW_ROWS = 1000;
 const KEYS_AT_ONCE = 10_000;
+const ROWS_BETWEEN_PAUSES = 5000;
 /** True of every version that was removed or made, and of a few others, such as those that were only locked. */
 const SUSPECT: Record<Side, string> = { old: "t.xmax <> 0", new: "age(t.xmin) <= 0" };
 
@@ -44,6 +46,11 @@ export function versionsOf(table: Table, { deleted, updated, inserted }: Counts)
 
 export function isComplete(found: Versions, ...sides: Side[]): boolean {
   return (sides.length > 0 ? sides : SIDES).every((side) => found[side].size >= found.expected[side]);
+}
+
+/** Half a million take seconds, in which other calls must get their turn. */
+async function addAll(set: Set<Location>, locations: Location[]): Promise<void> {
+  for (const location of locations) if (set.add(location).size % ROWS_BETWEEN_PAUSES === 0) await letOthersRun();
 }
 
 function linksAmong(all: Versions[]): Link[] {
@@ -80,7 +87,7 @@ export class Search {
       for (const found of all) {
         const hints = byTable.get(found.table.oid) ?? [];
         const isAllThatHappened = notes.writesOnce && hints.length === Math.max(found.expected.old, found.expected.new);
-        if (isAllThatHappened && found.expected[side] === hints.length) found[side] = new Set(hints);
+        if (isAllThatHappened && found.expected[side] === hints.length) await addAll(found[side], hints);
         else if (hints.length > 0) await this.#probe(found, side, at(hints));
       }
     }
