@@ -32,10 +32,18 @@ export function bytesInMemory(tables: Manifest["tables"], length: number): numbe
 export class Budget implements Disposable {
   #spent = 0;
   #share = 0;
+  #limit = MAX_BYTES;
 
   spend(bytes: number): void {
-    if ((this.#spent += bytes) > MAX_BYTES) throw tooLarge("The rows to compare come to over 250 MB");
+    if ((this.#spent += bytes) > this.#limit) {
+      throw tooLarge(`The rows to compare come to over ${this.#limit / 1e6} MB`);
+    }
     this.reserve(this.#spent);
+  }
+
+  /** An undo goes over the rows that it writes several times. What was small enough to keep must not be refused for that. */
+  allowRereading(): void {
+    this.#limit = 5 * MAX_BYTES;
   }
 
   /** Takes no more than the whole budget, so that a copy which was kept can be put back when nothing else runs. */

@@ -64,7 +64,10 @@ export function undoWork(
         return !!relation &&
           (hidden.hasTable(relation) || columns.some(({ after }) => hidden.hasColumn(relation, after ?? "")));
       };
-      if (!trial) policy.checkAccess(access, isHidden);
+      if (!trial) {
+        policy.checkAccess(access, isHidden);
+        budget.allowRereading();
+      }
       await checkSchema(visible, manifest);
       if (inParts) return;
       const length = Iterator.from(reverse.parts()).reduce((sum, part) => sum + part.length, 0);

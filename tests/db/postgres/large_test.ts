@@ -45,6 +45,14 @@ postgresTest("rows that must be held whole share one budget, and rows that strea
   assert.deepEqual(await it.sql("SELECT min(length(body)) FROM (TABLE a UNION ALL TABLE b) AS t"), [[1_000_000]]);
 });
 
+postgresTest("a table that was small enough to be copied when it was dropped can be brought back", async () => {
+  await using it = await openEngine(wide("a", 90), { limits: { seconds: 600 } });
+  const dropped = await it.change("DROP TABLE a");
+  assert.equal(dropped.irreversible, undefined);
+  await it.change(dropped.copy);
+  assert.deepEqual(await it.sql("SELECT count(*)::int, min(length(body)) FROM a"), [[90, 1_000_000]]);
+});
+
 postgresTest("in a deadlock with the application, the rehearsal gives way and tries again", async () => {
   await using it = await openEngine();
   await using app = await it.connect();
