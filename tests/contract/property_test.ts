@@ -54,8 +54,12 @@ function shownRows(store, request) {
       );
     for (const row of ROW_KINDS.flatMap((kind) => [...rows(at, kind)])) {
       const [before, after] = [named(row.before), named(row.after)];
-      const id = `${nameOf(layout)} ${(before ?? after).tag ?? (before ?? after).id}`;
-      shown.set(id, { before: before ?? shown.get(id)?.before, after: after ?? shown.get(id)?.after });
+      // Each batch is rehearsed and rolled back, so on SQLite the log rows of two batches can have the same id.
+      const id = `${nameOf(layout)} ${(before ?? after).tag ?? shown.size}`;
+      const known = shown.get(id);
+      // One batch can update a row that a later one deletes. The update then has the row as it was at first.
+      if (known?.isDeleted && before) shown.set(id, { ...known, before });
+      else shown.set(id, { before: before ?? known?.before, after, isDeleted: known?.isDeleted ?? !after });
     }
   }
   return shown;
@@ -165,10 +169,10 @@ contract("property: only what was shown is committed, no later write is lost, an
     const done = await agent.call("apply_changes", { ...args, action_attestation_id: asked.attestation });
     const after = await readRows(world);
     const made = difference(before, after);
-    // With no key, a row is known by all its values.
+    // A row with no key, or one that is shown as deleted, is compared whole.
     const hasKey = (id) => schema[TABLES.indexOf(id.split(" ")[0])].key !== "none";
     const isInert = [...disturbed].every(([id, row]) =>
-      altered(row).every((name) => name === "hits") && (!shown.has(id) || (shown.get(id).after && hasKey(id)))
+      altered(row).every((name) => name === "hits") && (!shown.has(id) || (!shown.get(id).isDeleted && hasKey(id)))
     );
     if (!done.value) {
       assert.deepEqual(after, before);
