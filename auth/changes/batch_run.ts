@@ -16,6 +16,7 @@ import { type CopyWriter, removeBatch } from "../store/copy_writer.ts";
 import { collectInto, countOwn, load, MAX_LENGTH, ownTable, parsed, rowsIn } from "./batch_rows.ts";
 import { countColumns } from "./columns.ts";
 import { asReply, checkStillWanted, type Commit, explainDifference, findNews, Refused } from "./commit.ts";
+import { CommittedBatches } from "./shared_rows.ts";
 import { patiently, seedOfBatch, withoutCounts } from "./steps.ts";
 
 /** After this many tries in a row that wrote nothing, it is not a few rows that differ. */
@@ -33,6 +34,7 @@ export class BatchRun {
   readonly copy: CopyWriter;
   /** The batches in which an undo found nothing left to put back. */
   readonly passedOver: number[] = [];
+  readonly #committed = new CommittedBatches();
   #number = 0;
 
   constructor(private readonly commit: Commit) {
@@ -43,6 +45,7 @@ export class BatchRun {
   async statement(batch: Batch): Promise<Reply<null>> {
     const { proposal, seed } = this.commit;
     const shown = parsed(load(batch));
+    this.#committed.applyTo(shown);
     const table = ownTable(shown.manifest)!;
     const [all, written] = [rowsIn(shown, table), [] as RowChange[][]];
     const statements = "statements" in proposal ? proposal.statements : [];
@@ -51,7 +54,11 @@ export class BatchRun {
       const answer = await this.#apply({ statements, keys, seed: seedOfBatch(seed, batch.number) }, shown, null);
       if (!answer.ok) return answer;
       const { written: rows, differences } = answer.value;
-      if (rows) [tries] = [0, written.push(rowsIn(rows, table))];
+      if (rows) {
+        tries = 0;
+        written.push(rowsIn(rows, table));
+        this.#committed.note(shown, rows);
+      }
       const [first] = differences;
       if (!first) continue;
       if (tries >= MAX_TRIES || first.kind === "schema") return explainDifference(first, this.commit.shown!);

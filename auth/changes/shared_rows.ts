@@ -9,9 +9,10 @@ import {
   type Layout,
   type Manifest,
   nameOf,
+  type Recorded,
   type RowChange,
 } from "../../db/database.ts";
-import { type BatchRows, rewrite } from "./batch_rows.ts";
+import { type BatchRows, rewrite, rowsIn } from "./batch_rows.ts";
 
 type Table = Manifest["tables"][number];
 
@@ -77,6 +78,44 @@ export class EarlierBatches {
       for (const i of altered) cells[i] = detached(row.after[i]!);
     }
     return true;
+  }
+}
+
+/**
+ * For the commit. What a trigger wrote in an earlier batch, such as a stamp, may differ from its rehearsal, and a later
+ * batch finds it so. That batch is held to what was really written, as long as nobody else has written the cell.
+ */
+export class CommittedBatches {
+  /** By table and key: the cells that triggers have written, at their positions. */
+  readonly #rows = new Map<string, Map<string, Cell[]>>();
+
+  /** Alters the old values of the rehearsal of the next batch. */
+  applyTo(shown: Recorded): void {
+    for (const table of shown.manifest.tables) {
+      const known = table.parentOf ? undefined : this.#rows.get(nameOf(table));
+      for (const row of known ? rowsIn(shown, table) : []) {
+        const altered = alteredIn(row);
+        known!.get(keyOf(table.key, row))?.forEach((cell, i) => {
+          if (!row.after || (altered.includes(i) && !isTally(table, i, cell))) row.before![i] = cell;
+        });
+      }
+    }
+  }
+
+  note(shown: Recorded, written: Recorded): void {
+    for (const table of written.manifest.tables.filter(mayUpdateTwice)) {
+      const set = (row: RowChange): number[] => alteredIn(row).filter((i) => table.columns[i]!.byTrigger);
+      const rows = rowsIn(written, table).filter((row) => set(row).length > 0 && isIndirect(table, row));
+      if (rows.length === 0) continue;
+      const twins = new Map(rowsIn(shown, table).map((row) => [keyOf(table.key, row), row]));
+      for (const row of rows) {
+        const key = keyOf(table.key, row);
+        const cells = this.#rows.getOrInsert(nameOf(table), new Map()).getOrInsert(detached(key), []);
+        for (const i of set(row)) {
+          if (row.before![i] === (cells[i] ?? twins.get(key)?.before![i])) cells[i] = detached(row.after![i]!);
+        }
+      }
+    }
   }
 }
 

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { countOf, inBatches, items, onBoth, series } from "../support/batches.ts";
 import { roundTrip } from "../support/changes.ts";
-import { counts, now, on, trigger } from "./dialect.ts";
+import { counts, now, on, stamp, trigger } from "./dialect.ts";
 
 onBoth("a row that cascades from two batches reach is shown once, and comes back", {
   base: `CREATE TABLE node(id integer PRIMARY KEY, up integer REFERENCES node ON DELETE CASCADE);
@@ -36,6 +36,32 @@ onBoth("a row that one batch empties and a later one deletes is deleted, and com
     });
     assert.equal(result.skipped, 0);
   }
+});
+
+/** Deleting a node touches its child, which a later batch deletes, and the last node of all. */
+const touchedNodes = (engine) => ({
+  base: `CREATE TABLE node(id integer PRIMARY KEY, up integer REFERENCES node ON DELETE SET NULL,
+      at ${on(engine, { sqlite: "text", postgres: "timestamp" })}, others integer DEFAULT 29);
+    INSERT INTO node (id, up) ${series("i, CASE WHEN i BETWEEN 11 AND 29 THEN i - 10 END", 30)};
+    ${stamp(engine, "node", "at")}
+    ${
+    trigger(engine, "counts", "DELETE ON node", "UPDATE node SET others = others - 1 WHERE id = 30 AND OLD.id <= 20")
+  }`,
+});
+
+onBoth("a row that earlier batches stamp and count in is still deleted by its own", touchedNodes, async (world) => {
+  const agent = await world.agent();
+  const { skipped } = await world.confirmed(agent, "apply_changes", inBatches("DELETE FROM node", 10));
+  assert.deepEqual([skipped, await countOf(world, "node")], [0, 0]);
+});
+
+onBoth("but it is left out if the application wrote the same cell", touchedNodes, async (world) => {
+  const [agent, args] = [await world.agent(), inBatches("DELETE FROM node", 10)];
+  const asked = await agent.call("apply_changes", args);
+  await world.approve(asked);
+  await world.exec("UPDATE node SET others = others + 100 WHERE id = 30");
+  const { skipped } = await agent.ok("apply_changes", { ...args, action_attestation_id: asked.attestation });
+  assert.deepEqual([skipped, await world.column("SELECT others FROM node")], [1, [109]]);
 });
 
 onBoth(
