@@ -180,8 +180,11 @@ contract("property: only what was shown is committed, no later write is lost, an
       if (done.attestation) store.confirmations.settle(store.confirmations.byId(done.attestation), "withdrawn", {});
       return count("stopped by the application's write");
     }
-    checkAsShown(made, shown, request, inBatches && !isInert);
-    if (inBatches && isInert) assert.deepEqual([done.value.skipped, done.value.stopped], [0, undefined]);
+    // A count of the rows that earlier batches have deleted differs from its rehearsal, so its row is left out.
+    const readsOwnWork = steps[0].kind === "count" && steps[0].table === "a" && schema[0].triggers.includes("delete");
+    const mayLeaveOut = inBatches && (!isInert || readsOwnWork);
+    checkAsShown(made, shown, request, mayLeaveOut);
+    if (inBatches && !mayLeaveOut) assert.deepEqual([done.value.skipped, done.value.stopped], [0, undefined]);
     count(`committed${inBatches ? " in batches" : ""}${disturbed.size > 0 ? " beside a write" : ""}`);
     const { undo_id } = done.value;
     if (!undo_id) {
