@@ -52,8 +52,10 @@ function shownRows(store, request) {
       Object.fromEntries(
         layout.columns.flatMap((column, i) => column.implicit ? [] : [[nameOf(column), plainText(cells[i])]]),
       );
-    for (const row of ROW_KINDS.flatMap((kind) => [...rows(at, kind)])) {
-      const [before, after] = [named(row.before), named(row.after)];
+    const pairs = ROW_KINDS.flatMap((kind) => [...rows(at, kind)]).map((row) => [named(row.before), named(row.after)]);
+    // A new row that takes the key of a deleted one may be shown as an update of it.
+    const byTag = ([was, is]) => was && is && was.tag !== is.tag ? [[was, undefined], [undefined, is]] : [[was, is]];
+    for (const [before, after] of pairs.flatMap(byTag)) {
       // Each batch is rehearsed and rolled back, so on SQLite the log rows of two batches can have the same id.
       const id = `${nameOf(layout)} ${(before ?? after).tag ?? shown.size}`;
       const known = shown.get(id);
