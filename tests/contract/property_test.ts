@@ -62,6 +62,8 @@ function shownRows(store, request) {
       // One batch can update a row that a later one deletes. The update then has the row as it was at first.
       if (known?.isDeleted && before) shown.set(id, { ...known, before });
       else shown.set(id, { before: before ?? known?.before, after, isDeleted: known?.isDeleted ?? !after });
+      // The tally is shown once for each batch.
+      if (id.startsWith("tally")) shown.get(id).moves = (known?.moves ?? 0) + (after.v - before.v);
     }
   }
   return shown;
@@ -82,7 +84,7 @@ function checkAsShown(actual, shown, request, mayLeaveOut) {
       (id.startsWith("tally") && mayLeaveOut ? row : assert.fail(`${id} changed, and was not shown`));
     assert.deepEqual([!page.before, !page.after], [!row.before, !row.after], id);
     if (id.startsWith("tally")) {
-      if (!mayLeaveOut) assert.equal(row.after.v - row.before.v, page.after.v - page.before.v);
+      if (!mayLeaveOut) assert.equal(row.after.v - row.before.v, page.moves);
       continue;
     }
     for (const name of new Set([...altered(row), ...altered(page)])) {
