@@ -60,7 +60,7 @@ function shownRows(store, request) {
       const id = `${nameOf(layout)} ${(before ?? after).tag ?? shown.size}`;
       const known = shown.get(id);
       // One batch can update a row that a later one deletes. The update then has the row as it was at first.
-      if (known?.isDeleted && before) shown.set(id, { ...known, before });
+      if (known?.isDeleted && before) shown.set(id, { ...known, before, update: { before, after } });
       else shown.set(id, { before: before ?? known?.before, after, isDeleted: known?.isDeleted ?? !after });
       // The tally is shown once for each batch.
       if (id.startsWith("tally")) shown.get(id).moves = (known?.moves ?? 0) + (after.v - before.v);
@@ -80,7 +80,8 @@ function checkAsShown(actual, shown, request, mayLeaveOut) {
   );
   for (const [id, row] of actual) {
     if (id.startsWith("log") || (told(id) && !shown.has(id))) continue;
-    const page = shown.get(id) ??
+    // Where the delete was left out, the update by an earlier batch remains.
+    const page = (mayLeaveOut && row.after && shown.get(id)?.update) || shown.get(id) ||
       (id.startsWith("tally") && mayLeaveOut ? row : assert.fail(`${id} changed, and was not shown`));
     assert.deepEqual([!page.before, !page.after], [!row.before, !row.after], id);
     if (id.startsWith("tally")) {
