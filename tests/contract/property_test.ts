@@ -74,10 +74,11 @@ function checkAsShown(actual, shown, request, mayLeaveOut) {
   const told = (id) => request.plan.effect.uncounted?.includes(id.split(" ")[0]);
   const logged = (rows) => [...rows].filter(([id]) => id.startsWith("log")).map(([, { after }]) => after.s).sort();
   const [wasLogged, isLogged] = [logged(shown), logged(actual)];
-  assert.deepEqual(
-    isLogged,
-    mayLeaveOut ? wasLogged.filter((tag) => isLogged.includes(tag)).slice(0, isLogged.length) : wasLogged,
-  );
+  if (!mayLeaveOut) assert.deepEqual(isLogged, wasLogged);
+  const times = (tags, tag) => tags.filter((other) => other === tag).length;
+  for (const tag of isLogged) {
+    assert.ok(times(isLogged, tag) <= times(wasLogged, tag), `${tag} was logged more often than shown`);
+  }
   for (const [id, row] of actual) {
     if (id.startsWith("log") || (told(id) && !shown.has(id))) continue;
     // Where the delete was left out, the update by an earlier batch remains.
