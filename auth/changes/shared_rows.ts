@@ -112,7 +112,7 @@ export class CommittedBatches {
         const key = keyOf(table.key, row);
         const cells = this.#rows.getOrInsert(nameOf(table), new Map()).getOrInsert(detached(key), []);
         for (const i of set(row)) {
-          if (row.before![i] === (cells[i] ?? twins.get(key)?.before![i])) cells[i] = detached(row.after![i]!);
+          if (row.before![i] === (cells[i] ?? twins.get(key)?.before?.[i])) cells[i] = detached(row.after![i]!);
         }
       }
     }
