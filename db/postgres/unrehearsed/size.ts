@@ -4,6 +4,8 @@ import type { Connection } from "../connection.ts";
 
 /** A table with few rows can be big too. */
 const BIG_BYTES = 100_000_000;
+/** Past this, merely reading its files takes too long, however little they hold. */
+const BIG_FILES = 5 * BIG_BYTES;
 
 /** So many rows of a big table can be read and compared while it is locked. */
 export const FEW_ROWS = 10_000;
@@ -14,6 +16,12 @@ const ESTIMATE = `
     sum(pg_table_size(oid)), $1::oid::regclass,
     has_any_column_privilege($1::oid, 'SELECT') AND bool_and(has_schema_privilege(relnamespace, 'USAGE') AND relispopulated)
   FROM parts`;
+
+/** An expression for the bytes of a row with its header, and whether the role may evaluate it. It fetches no long value. */
+const ROW_BYTES = `
+  SELECT '28::int8' || string_agg(format(' + coalesce(pg_column_size(t.%I), 0)', attname), ''),
+    bool_and(has_column_privilege(attrelid, attnum, 'SELECT'))
+  FROM pg_attribute WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped`;
 
 export interface Size {
   rows: number;
@@ -32,8 +40,17 @@ export async function sizeOfTable(connection: Connection, oid: number): Promise<
     `${oid}`,
   ))[0]!;
   const rows = Number(counted);
-  if (rows <= BIG_ROWS && isFiltered !== "t") return { ...size, rows };
-  return { ...size, rows: Math.max(rows, size.rows), isAtLeast: rows > size.rows };
+  if (rows > BIG_ROWS || isFiltered === "t") {
+    return { ...size, rows: Math.max(rows, size.rows), isAtLeast: rows > size.rows };
+  }
+  // A rehearsal leaves dead rows in the files, which must not make the table big by the time of its commit.
+  const live = size.bytes > BIG_BYTES && size.bytes <= BIG_FILES ? await liveBytes(connection, oid, sql!) : undefined;
+  return { ...size, rows, bytes: live ?? size.bytes };
+}
+
+async function liveBytes(connection: Connection, oid: number, table: string): Promise<number | undefined> {
+  const [ofRow, mayRead] = (await connection.rows(ROW_BYTES, `${oid}`))[0]!;
+  if (mayRead === "t") return Number((await connection.rows(`SELECT sum(${ofRow}) FROM ${table} AS t`))[0]![0]);
 }
 
 export function isBig({ rows, bytes }: Size): boolean {

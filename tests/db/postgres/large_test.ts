@@ -53,6 +53,21 @@ postgresTest("a table that was small enough to be copied when it was dropped can
   assert.deepEqual(await it.sql("SELECT count(*)::int, min(length(body)) FROM a"), [[90, 1_000_000]]);
 });
 
+postgresTest("the dead rows that a rehearsal leaves do not make a table too big for a copy", async () => {
+  await using it = await openEngine(
+    `CREATE TABLE a (id int PRIMARY KEY, body text) WITH (autovacuum_enabled = off);
+    INSERT INTO a SELECT i, 'kept' FROM generate_series(1, 11000) AS i;`,
+    { limits: { seconds: 600 } },
+  );
+  const sql = "ALTER TABLE a DROP COLUMN body";
+  const rehearsed = value(await it.rehearse(sql));
+  await it.sql("BEGIN; INSERT INTO a SELECT -i, repeat('x', 1900) FROM generate_series(1, 55000) AS i; ROLLBACK");
+  assert.deepEqual(await it.sql("SELECT pg_table_size('a') > 1e8"), [[true]]);
+  assert.equal(value(await it.rehearse(sql)).irreversible, undefined);
+  await it.change(value(await it.apply(sql, rehearsed)).copy);
+  assert.deepEqual(await it.sql("SELECT count(*)::int FROM a WHERE body = 'kept'"), [[11000]]);
+});
+
 postgresTest("in a deadlock with the application, the rehearsal gives way and tries again", async () => {
   await using it = await openEngine();
   await using app = await it.connect();
