@@ -33,8 +33,14 @@ export async function commitInBatches(commit: Commit, mayGoOn: () => Promise<voi
     await sleep(pauseAfterBatch(actor.setup, performance.now() - started));
   }
   if (shown) store.tidy(() => store.copies.discard(shown.copy));
-  if (!answer.ok && answer.code === "outcome_unknown") return answer;
   const rows = store.copies.recorded(run.copy.id);
+  const reached = `${progress.done.toLocaleString("en")} of ${counted(progress.total, "row")}, which stay changed`;
+  if (!answer.ok && answer.code === "outcome_unknown") {
+    if (rows) actor.entry.effect = effectOfBatches(rows.manifest, commit.effect?.uncounted);
+    const doubt = "The database stopped answering while the next batch committed, so that one may be there too.";
+    const next = "Do not repeat it. list_changes will show what was changed, and how to undo it.";
+    return refuse("outcome_unknown", `It stopped after ${reached}. ${doubt} ${next}`);
+  }
   if (!rows?.manifest.batches) {
     if (!actor.entry.intent) store.tidy(() => store.copies.discard(run.copy.id));
     return answer.ok
@@ -48,9 +54,6 @@ export async function commitInBatches(commit: Commit, mayGoOn: () => Promise<voi
     : job.signal.aborted
     ? String(job.signal.reason)
     : `The next batch met ${answer.code}: ${answer.message.replace(/othing was changed/, "othing more was changed")}`;
-  const stopped = cause &&
-    `It stopped after ${progress.done.toLocaleString("en")} of ${
-      counted(progress.total, "row")
-    }, which stay changed. ${cause}`;
+  const stopped = cause && `It stopped after ${reached}. ${cause}`;
   return { ok: true, value: { effect, skipped: run.skipped, stopped } };
 }

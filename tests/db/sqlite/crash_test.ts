@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { DatabaseSync } from "node:sqlite";
 import { descendants, isAlive, until } from "../../support/process.ts";
+import { countOf, holdMidway, inBatches, items } from "../../support/batches.ts";
 import { batch } from "../../support/changes.ts";
 import { test, WITH_SCHEMA } from "../../support/world.ts";
 
@@ -121,4 +122,29 @@ test("a local approval is not run again after a crash, and its intent is settled
   );
   assert.deepEqual(world.column("SELECT id FROM u"), [1, 2, 3]);
   assert.equal((await until(() => world.records().find(({ intent }) => intent))).outcome, "failed");
+});
+
+test("a batch in doubt is not reported as if the whole change were", { base: items(2000) }, async (world) => {
+  const agent = await world.grant(await world.spawn());
+  const before = world.dump();
+  const asked = await agent.ask("apply_changes", inBatches("UPDATE item SET note = 'new'", 50));
+  await world.approve(asked);
+  const workers = (await descendants(agent.pid)).filter(({ role }) => role === "engine");
+  using state = new DatabaseSync(`${world.stateDir}/state.db`, { timeout: 5000 });
+  using reader = world.open();
+  const { reply, release } = await holdMidway(world, asked.retry, "note = 'new'");
+  // A reader lets the next batch be written and put on record, and keeps it from committing.
+  reader.exec("BEGIN");
+  const { done } = reader.prepare("SELECT count(*) AS done FROM item WHERE note = 'new'").get();
+  release();
+  await until(() => state.prepare("SELECT 1 FROM open_commits WHERE batch = ?").get(done / 50 + 1));
+  for (const { pid } of workers) Deno.kill(pid, "SIGKILL");
+  const { code, text } = await reply;
+  reader.exec("ROLLBACK");
+  assert.equal(code, "outcome_unknown");
+  assert.match(text, new RegExp(`stopped after ${done} of 2,000 rows, which stay changed.*list_changes`));
+  assert.equal(await countOf(world, "item WHERE note = 'new'"), done);
+  const { undo_id } = await until(async () => (await agent.ok("list_changes", {})).changes[0]);
+  await world.confirmed(agent, "undo", { undo_id });
+  assert.deepEqual(world.dump(), before);
 });
