@@ -22,6 +22,8 @@ export const IN_DOUBT_MS = 86_400_000;
 /** What a big table loses is counted and not shown. Beside an application that count cannot be held to the last row. */
 const GROWTH = 1.01;
 
+export const CLOSED = refuse("cancelled", "The request was closed while it ran. Nothing more was changed.");
+
 /** What the human was shown, and where its rows are. */
 export interface Shown {
   plan: Pick<Plan, "basis" | "copyDays" | "mayRead" | "effect">;
@@ -116,7 +118,7 @@ const withoutRows = ({ manifest }: Recorded): Recorded => ({ manifest, rows: () 
 /** Call this in the transaction of the intent. */
 export function checkStillWanted({ actor: { entry, setup: { store, database } }, undoes }: Commit): void {
   if (entry.confirmation && store.confirmations.byId(entry.confirmation)?.state !== "running") {
-    throw new Refused(refuse("cancelled", "The request was closed while it ran. Nothing more was changed."));
+    throw new Refused(CLOSED);
   }
   const isTaken = store.commits.of(database.name).some((other) =>
     other.undoes === undoes?.id && other.intent !== entry.intent

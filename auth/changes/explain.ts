@@ -48,6 +48,7 @@ export function whyNothingRan(refusal: Refusal, plan?: Draft["plan"]): string {
   }
   if (code === "sql_error") return `The database refused it. ${brief(message, 600)}`;
   if (code === "not_authorized") return "The agent's access had ended.";
+  if (code === "cancelled") return "The server stopped working on it before it committed.";
   if (code === "insufficient_scope") return "The agent no longer has a scope that the change needs.";
   if (code === "database_unavailable") return "The database could not be reached.";
   return code === "busy" ? "Another program had the database locked." : `It failed with ${code}.`;

@@ -6,7 +6,7 @@ import { refuse, type Reply } from "../refusal.ts";
 import { SCOPE_NAMES } from "../scopes.ts";
 import type { Draft, Result } from "../store/request.ts";
 import { brief } from "../text.ts";
-import { commitAtOnce, type Committed, Refused, type Shown } from "./commit.ts";
+import { CLOSED, commitAtOnce, type Committed, Refused, type Shown } from "./commit.ts";
 import { commitInBatches } from "./commit_batches.ts";
 import { undoneBy } from "./draft.ts";
 import { whyNothingRan } from "./explain.ts";
@@ -63,6 +63,8 @@ export async function runRequest(
         "The server failed part of the way through. list_changes will show what was changed.",
       );
     }
+    // Another process took this one for dead, and has discarded the rehearsal.
+    if (confirmations.byId(id)?.state === "failed") return CLOSED;
     conclude("failed", whyNothingRan(refuse(error instanceof Revoked ? "not_authorized" : "internal_error", "")));
     throw error;
   });

@@ -124,7 +124,7 @@ function leftOut({ request, rows }: Visit): Content {
   const count = request?.result?.skipped ?? table?.skipped;
   return !!count && [
     html`
-      <strong>${counted(count, "row was", "rows were")} left out</strong>, for having changed in the meantime.
+      <strong>${counted(count, "row was", "rows were")} left out</strong>, for differing from what was shown.
     `,
     table && html`<a href="${tablePath(rows!.path, at!, { kind: "skipped" })}">See which</a>`,
   ];
