@@ -5,8 +5,9 @@ import type { Answer } from "./failure.ts";
 import type { Value } from "./values.ts";
 
 export { compare, describeDifference, type Difference } from "./change/comparison.ts";
+export { warnOfOverruled } from "./change/conflicts.ts";
 export type * from "./change/manifest.ts";
-export { KEPT_VERSION, nameOf, readManifest, recordedOf, sizeOf } from "./change/manifest.ts";
+export { isSetByTrigger, KEPT_VERSION, nameOf, readManifest, recordedOf, sizeOf } from "./change/manifest.ts";
 export * from "./change/parts.ts";
 export { cellToJson } from "./values.ts";
 export { mentionsClock } from "./change/times.ts";

@@ -9,6 +9,7 @@ import {
   type Manifest,
   type Recorded,
   type RowChange,
+  warnOfOverruled,
 } from "../../db/database.ts";
 import { refuse, type Reply } from "../refusal.ts";
 import type { Batch } from "../store/copies.ts";
@@ -16,11 +17,16 @@ import { type CopyWriter, removeBatch } from "../store/copy_writer.ts";
 import { collectInto, countOwn, load, MAX_LENGTH, ownTable, parsed, rowsIn } from "./batch_rows.ts";
 import { countColumns } from "./columns.ts";
 import { asReply, checkStillWanted, type Commit, explainDifference, findNews, Refused } from "./commit.ts";
-import { CommittedBatches } from "./shared_rows.ts";
+import { CommittedBatches, setByTriggers } from "./shared_rows.ts";
 import { patiently, seedOfBatch, withoutCounts } from "./steps.ts";
 
 /** After this many tries in a row that wrote nothing, it is not a few rows that differ. */
 const MAX_TRIES = 200;
+const UNFORESEEN = refuse(
+  "rows_changed",
+  "It could not be rehearsed before the rows that it rests on were back, and it does other than what was shown. " +
+    "Ask for the undo again, to see the rest as it is now.",
+);
 const DONE = { ok: true, value: null } as const;
 
 /** What one transaction wrote. If that is nothing, it was rolled back. */
@@ -80,12 +86,13 @@ export class BatchRun {
   async reversal(reverse: Batch, rehearsed: Batch | undefined): Promise<Reply<null>> {
     const { seed, shown } = this.commit;
     const change = { reverse, isBatch: true, seed: seedOfBatch(seed, reverse.number) };
+    const shownRows = rehearsed && parsed(load(rehearsed));
     const answer: Reply<Tried> = shown && !rehearsed
       ? { ok: true, value: { differences: [] } }
-      : await this.#apply(change, rehearsed && parsed(load(rehearsed)), reverse.number);
+      : await this.#apply(change, shownRows, reverse.number);
     if (!answer.ok) return answer;
     const { written, differences: [first] } = answer.value;
-    if (first) return explainDifference(first, shown!);
+    if (first) return shownRows!.manifest.isMirror ? UNFORESEEN : explainDifference(first, shown!);
     if (!written) this.passedOver.push(reverse.number);
     const original = load(reverse);
     const table = ownTable(original.manifest);
@@ -109,18 +116,22 @@ export class BatchRun {
     const { actor, job, shown, undoes, check } = this.commit;
     const { database, store: { state, commits, copies } } = actor.setup;
     const number = ++this.#number;
+    const mirror = shownRows?.manifest.isMirror && shownRows.manifest;
+    const extent = mirror ? "mirrored batch" : undoes ? "undo batch" : "batch";
+    const foretold = mirror ? setByTriggers(mirror).map((cell) => warnOfOverruled(...cell)) : [];
     let parts: string[], tried: Tried | undefined;
     const intend = async (changed: Changed): Promise<void> => {
       const { manifest, doubts, effect } = changed;
       const written = parsed({ manifest, parts });
-      const differences = shownRows ? await compare(shownRows, written, undoes ? "undo batch" : "batch") : [];
+      const differences = shownRows ? await compare(shownRows, written, extent) : [];
       if (differences.length > 0 || effect.tables.length === 0) {
         tried = { differences };
         throw new Refused(refuse("rows_changed", "The batch was rolled back."));
       }
+      const warnings = changed.warnings.filter((text) => !foretold.includes(text));
       const news = shown &&
-        findNews({ ...changed, doubts: doubts.filter(({ isGrave }) => isGrave) }, shown, withoutCounts);
-      if (news) throw new Refused(explainDifference(news, shown));
+        findNews({ ...changed, warnings, doubts: doubts.filter(({ isGrave }) => isGrave) }, shown, withoutCounts);
+      if (news) throw new Refused(mirror ? UNFORESEEN : explainDifference(news, shown));
       check?.(changed);
       await countColumns(written);
       state.transaction(() => this.#record(number, undoesBatch, manifest, parts));

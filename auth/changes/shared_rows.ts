@@ -5,6 +5,7 @@
 import {
   type Cell,
   type Changed,
+  isSetByTrigger,
   keyOf,
   type Layout,
   type Manifest,
@@ -37,7 +38,7 @@ function mayDeleteTwice(table: Table): boolean {
 
 /** A tally is held to the amount by which it moves, whatever it starts from. */
 const isTally = ({ columns }: Layout, i: number, cell: Cell): boolean =>
-  !!columns[i]!.byTrigger && !columns[i]!.references && /^-?\d/.test(cell);
+  isSetByTrigger(columns[i]!) && /^-?\d/.test(cell);
 
 /** What the batches so far will have done. */
 export class EarlierBatches {
@@ -168,5 +169,15 @@ export function mirrorOf(batch: BatchRows): BatchRows & Pick<Changed, "warnings"
     table.columns = table.columns.map((column) => ({ ...column, computed: undefined, repeats: undefined }));
   }
   const warning = "Some rows rest on rows that this undo brings back first, so they are checked only in their turn.";
-  return { manifest, parts, warnings: [warning] };
+  const doubtful = setByTriggers(manifest).map(([table, column]) =>
+    `A trigger may set ${table}.${column} again, and it then does not go back to its old value.`
+  );
+  return { manifest: { ...manifest, isMirror: true }, parts, warnings: [warning, ...doubtful] };
+}
+
+/** Each table and column that triggers set in the rows that it updates. */
+export function setByTriggers({ tables }: Manifest): [string, string][] {
+  return tables.filter(({ updated }) => updated > 0).flatMap((table) =>
+    table.columns.filter(isSetByTrigger).map((column): [string, string] => [nameOf(table), nameOf(column)])
+  );
 }

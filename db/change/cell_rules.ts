@@ -2,7 +2,7 @@
  * The only ways in which a cell of the commit may differ from the same cell of the rehearsal. docs/changes.md lists
  * them in the same order.
  */
-import { type ColumnLayout, type Layout, nameOf, type Run } from "./manifest.ts";
+import { type ColumnLayout, isSetByTrigger, type Layout, nameOf, type Run } from "./manifest.ts";
 import type { Cell, RowChange } from "./parts.ts";
 import { isFieldOfClock, isTimeOfRun, movedWithClock, readTime, TIME, timeIn } from "./times.ts";
 import { splitAtRandom } from "./variation.ts";
@@ -20,9 +20,10 @@ const DECIMAL = /^-?\d+(\.\d+)?$/;
 /**
  * A batch may leave rows out, and so move a tally less far. The undo of one was rehearsed with the later batches still
  * in place, so it finds other values in the tables that they share, and may leave a stamp as it is. The undo's own
- * checks guard those.
+ * checks guard those. A mirrored batch is such an undo that was only read off the copy, so a trigger that set a cell in
+ * the change may set it again.
  */
-export type Extent = "whole" | "batch" | "undo batch";
+export type Extent = "whole" | "batch" | "undo batch" | "mirrored batch";
 
 export interface Mismatch {
   column: number;
@@ -62,7 +63,8 @@ export class CellRules {
 
   /** Returns the first cell that differs as no rule allows. If there is none, the two are the same row from now on. */
   compare(layout: Layout, shown: RowChange, actual: RowChange): Mismatch | undefined {
-    const { columns } = layout;
+    const [{ columns }, { extent }] = [layout, this];
+    const isUndo = extent === "undo batch" || extent === "mirrored batch";
     const isSettled = this.#keys.size === 0 && !columns.some(({ repeats }) => repeats);
     if (isSettled && areEqual(shown.before, actual.before) && areEqual(shown.after, actual.after)) return undefined;
     const generated = [...columns.keys()].filter((i) => this.#isGenerated(columns[i]!, shown, i));
@@ -77,13 +79,10 @@ export class CellRules {
       if (isContext && !isKey) continue;
       const isWritten = !isContext && is !== undefined;
       const mayMove = isWritten && was !== undefined && !(isKey && layout.keyed !== false);
-      if (
-        mayMove && column.byTrigger && !column.references &&
-        movesAlike([was, is, found!, written!], this.extent === "batch")
-      ) {
-        continue;
+      if (mayMove && isSetByTrigger(column)) {
+        if (extent === "mirrored batch" || movesAlike([was, is, found!, written!], extent === "batch")) continue;
       }
-      if (this.extent === "undo batch" && mayMove && (written === is || written === found)) continue;
+      if (isUndo && mayMove && (written === is || written === found)) continue;
       if (was !== found && !(mayMove && this.#isStamp(was, is, found!, written!))) {
         return { column: i, side: "before" };
       }

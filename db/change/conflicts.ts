@@ -109,3 +109,7 @@ export function whyIrreversible(fact: Conflict): string {
     : describe(fact).replace(/^./, (first) => first.toLowerCase());
   return `An undo was tried and failed: ${cause}.`;
 }
+
+export function warnOfOverruled(table: string, column: string): string {
+  return `A trigger sets ${table}.${column}, so it does not go back to its old value.`;
+}

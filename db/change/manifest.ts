@@ -106,6 +106,8 @@ export interface Manifest {
   batches?: number;
   /** The keys that one batch was rehearsed with, where those of rows that it left as they were matter too. */
   keys?: Cell[][];
+  /** Set if this batch of an undo could not be rehearsed, and was read off the copy. */
+  isMirror?: true;
   /** `skipped` counts the rows that batches left out. */
   tables: (Layout & Record<RowKind, number> & { skipped?: number })[];
   schema: SchemaChange[];
@@ -117,6 +119,11 @@ export interface Manifest {
 
 export function nameOf({ before, after }: Named): string {
   return (after ?? before)!;
+}
+
+/** A foreign key's own action counts as a trigger too, but what it writes is no trigger's choice. */
+export function isSetByTrigger({ byTrigger, references }: ColumnLayout): boolean {
+  return !!byTrigger && !references;
 }
 
 export function sizeOf({ deleted, updated, inserted }: Record<RowKind, number>): number {

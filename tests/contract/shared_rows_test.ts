@@ -1,7 +1,9 @@
 // Rows that cascades and triggers reach from more than one batch.
 import assert from "node:assert/strict";
 import { countOf, inBatches, items, onBoth, series } from "../support/batches.ts";
-import { roundTrip } from "../support/changes.ts";
+import { pageText, roundTrip } from "../support/changes.ts";
+import { Postgres } from "../support/postgres.ts";
+import { test } from "../support/world.ts";
 import { counts, now, on, stamp, trigger } from "./dialect.ts";
 
 onBoth("a row that cascades from two batches reach is shown once, and comes back", {
@@ -36,6 +38,43 @@ onBoth("a row that one batch empties and a later one deletes is deleted, and com
     });
     assert.equal(result.skipped, 0);
   }
+});
+
+/** Deleting the first item updates the document, and deleting the second deletes it. */
+const DOCUMENT = `${items(3)}
+  CREATE TABLE doc(id integer PRIMARY KEY, editor integer REFERENCES item ON DELETE SET NULL,
+    owner integer REFERENCES item ON DELETE CASCADE, version integer DEFAULT 1, at text);
+  INSERT INTO doc (id, editor, owner) VALUES (1, 1, 2);`;
+const DELETE_BOTH = inBatches("DELETE FROM item WHERE id <= 2", 1);
+const isBack = async (world) =>
+  await countOf(world, "item") === 3 && await countOf(world, "doc WHERE editor = 1 AND owner = 2") === 1;
+
+for (const [column, value] of [["at"], ["version", "OLD.version + 1"]]) {
+  onBoth(`one signature undoes batches that set the ${column} of a row and then delete it`, (engine) => ({
+    base: `${DOCUMENT} ${stamp(engine, "doc", column, value)}`,
+  }), async (world) => {
+    const agent = await world.agent();
+    const { undo_id } = await world.confirmed(agent, "apply_changes", DELETE_BOTH);
+    const asked = await agent.ask("undo", { undo_id });
+    assert.match(await pageText(asked.link), new RegExp(`A trigger may set doc.${column} again`));
+    await world.approve(asked);
+    assert.equal((await asked.retry()).value.stopped, undefined);
+    assert.ok(await isBack(world));
+  });
+}
+
+test("PostgreSQL: an undo stops where triggers write rows that it could not show, and says why", {
+  engine: Postgres,
+  base: `${DOCUMENT} CREATE TABLE log(id serial PRIMARY KEY, editor integer);
+    ${trigger(Postgres, "logs", "UPDATE ON doc", "INSERT INTO log (editor) VALUES (NEW.editor)")}`,
+}, async (world) => {
+  const agent = await world.agent();
+  const { undo_id } = await world.confirmed(agent, "apply_changes", DELETE_BOTH);
+  const { stopped } = await world.confirmed(agent, "undo", { undo_id });
+  assert.match(stopped, /after 1 of 2 rows.*could not be rehearsed.*Ask for the undo again/);
+  assert.equal(await countOf(world, "log WHERE editor = 1"), 0);
+  await world.confirmed(agent, "undo", { undo_id });
+  assert.ok(await isBack(world));
 });
 
 /** Deleting a node touches its child, which a later batch deletes, and the last node of all. */

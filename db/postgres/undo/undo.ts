@@ -1,5 +1,5 @@
 /** Reverses one change from its kept copy. Triggers fire, and what they do is part of the undo's own effect. */
-import { conflict } from "../../change/conflicts.ts";
+import { conflict, warnOfOverruled } from "../../change/conflicts.ts";
 import { UndoPolicy } from "../../change/undo_policy.ts";
 import type { Reversal } from "../../database.ts";
 import { bytesInMemory } from "../change/budget.ts";
@@ -91,9 +91,7 @@ export function undoWork(
         }
       });
       notes.doubts = policy.doubts;
-      for (const { table, column } of work.overruled) {
-        notes.warnings.push(`A trigger sets ${table}.${column}, so it does not go back to its old value.`);
-      }
+      for (const { table, column } of work.overruled) notes.warnings.push(warnOfOverruled(table, column));
     },
     check({ unseen, tables }) {
       policy.checkEffect(tables);
