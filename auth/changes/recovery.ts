@@ -33,11 +33,14 @@ async function settle(setup: ActorSetup, commit: OpenCommit): Promise<void> {
   const doubted = inBatches
     ? copies.batchesOf(id!).find(({ number }) => number === batch)
     : copy && copies.contentOf(copy);
-  const trace = inBatches && batch === null ? "committed" : await traceOf(setup, doubted);
+  const isStillLeft = (): boolean =>
+    commits.of(commit.database).some((open) => open.intent === intent && open.aliveUntil === commit.aliveUntil);
+  const trace = inBatches && batch === null ? "committed" : await traceOf(setup, doubted).catch((error) => {
+    // Whoever settles it first may discard the copy that is being read here.
+    if (isStillLeft()) throw error;
+  });
   state.transaction(() => {
-    if (!commits.of(commit.database).some((open) => open.intent === intent && open.aliveUntil === commit.aliveUntil)) {
-      return;
-    }
+    if (!isStillLeft()) return;
     const request = confirmations.byId(confirmation ?? undefined);
     if (trace === "unknown") {
       return request?.state === "running" && confirmations.conclude(request.id, "stopped", NOT_KNOWN);

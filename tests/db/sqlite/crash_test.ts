@@ -2,6 +2,7 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { DatabaseSync } from "node:sqlite";
+import { recover } from "../../../auth/changes/recovery.ts";
 import { descendants, isAlive, until } from "../../support/process.ts";
 import { countOf, holdMidway, inBatches, items } from "../../support/batches.ts";
 import { batch } from "../../support/changes.ts";
@@ -122,6 +123,26 @@ test("a local approval is not run again after a crash, and its intent is settled
   );
   assert.deepEqual(world.column("SELECT id FROM u"), [1, 2, 3]);
   assert.equal((await until(() => world.records().find(({ intent }) => intent))).outcome, "failed");
+});
+
+test("two recoveries that settle the same commit at once record it once, and neither fails", async (world) => {
+  const agent = await world.grant(await world.spawn());
+  const asked = await agent.ask("delete_rows", ADA);
+  await world.approve(asked);
+  const below = await descendants(agent.pid);
+  using app = world.open();
+  using state = new DatabaseSync(`${world.stateDir}/state.db`, { timeout: 5000 });
+  app.exec("BEGIN; SELECT * FROM u");
+  const replying = asked.retry().catch(() => {});
+  await until(() => world.records().some(({ event }) => event === "intent"));
+  for (const { pid } of [agent, ...below]) Deno.kill(pid, "SIGKILL");
+  await replying;
+  app.exec("ROLLBACK");
+  await until(() => state.prepare("SELECT 1 FROM open_commits WHERE aliveUntil < ?").get(Date.now() - 100));
+  const { setup } = (await world.connect()).gate;
+  await Promise.all([1, 2].map(() => recover(setup, setup.subject.source)));
+  assert.deepEqual(world.records().filter(({ intent }) => intent).map(({ outcome }) => outcome), ["failed"]);
+  assert.deepEqual(world.column("SELECT id FROM u"), [1, 2, 3]);
 });
 
 test("a batch in doubt is not reported as if the whole change were", { base: items(2000) }, async (world) => {
