@@ -11,7 +11,7 @@ import {
   type RowChange,
   warnOfOverruled,
 } from "../../db/database.ts";
-import { refuse, type Reply } from "../refusal.ts";
+import { type Refusal, refuse, type Reply } from "../refusal.ts";
 import type { Batch } from "../store/copies.ts";
 import { type CopyWriter, removeBatch } from "../store/copy_writer.ts";
 import { collectInto, countOwn, load, MAX_LENGTH, ownTable, parsed, rowsIn } from "./batch_rows.ts";
@@ -92,7 +92,7 @@ export class BatchRun {
       : await this.#apply(change, shownRows, reverse.number);
     if (!answer.ok) return answer;
     const { written, differences: [first] } = answer.value;
-    if (first) return shownRows!.manifest.isMirror ? UNFORESEEN : explainDifference(first, shown!);
+    if (first) return this.#explain(first, shownRows);
     if (!written) this.passedOver.push(reverse.number);
     const original = load(reverse);
     const table = ownTable(original.manifest);
@@ -101,6 +101,10 @@ export class BatchRun {
       this.#leaveOut(table, updated, written ? rowsIn(written, table) : []);
     }
     return DONE;
+  }
+
+  #explain(difference: Difference | string, shownRows: Recorded | undefined): Refusal {
+    return shownRows?.manifest.isMirror ? UNFORESEEN : explainDifference(difference, this.commit.shown!);
   }
 
   #leaveOut(table: Manifest["tables"][number], wanted: RowChange[], written: RowChange[]): void {
@@ -116,14 +120,14 @@ export class BatchRun {
     const { actor, job, shown, undoes, check } = this.commit;
     const { database, store: { state, commits, copies } } = actor.setup;
     const number = ++this.#number;
-    const mirror = shownRows?.manifest.isMirror && shownRows.manifest;
-    const extent = mirror ? "mirrored batch" : undoes ? "undo batch" : "batch";
-    const foretold = mirror ? setByTriggers(mirror).map((cell) => warnOfOverruled(...cell)) : [];
+    const foretold = shownRows?.manifest.isMirror
+      ? setByTriggers(shownRows.manifest).map((cell) => warnOfOverruled(...cell))
+      : [];
     let parts: string[], tried: Tried | undefined;
     const intend = async (changed: Changed): Promise<void> => {
       const { manifest, doubts, effect } = changed;
       const written = parsed({ manifest, parts });
-      const differences = shownRows ? await compare(shownRows, written, extent) : [];
+      const differences = shownRows ? await compare(shownRows, written, undoes ? "undo batch" : "batch") : [];
       if (differences.length > 0 || effect.tables.length === 0) {
         tried = { differences };
         throw new Refused(refuse("rows_changed", "The batch was rolled back."));
@@ -131,7 +135,7 @@ export class BatchRun {
       const warnings = changed.warnings.filter((text) => !foretold.includes(text));
       const news = shown &&
         findNews({ ...changed, warnings, doubts: doubts.filter(({ isGrave }) => isGrave) }, shown, withoutCounts);
-      if (news) throw new Refused(mirror ? UNFORESEEN : explainDifference(news, shown));
+      if (news) throw new Refused(this.#explain(news, shownRows));
       check?.(changed);
       await countColumns(written);
       state.transaction(() => this.#record(number, undoesBatch, manifest, parts));

@@ -20,10 +20,9 @@ const DECIMAL = /^-?\d+(\.\d+)?$/;
 /**
  * A batch may leave rows out, and so move a tally less far. The undo of one was rehearsed with the later batches still
  * in place, so it finds other values in the tables that they share, and may leave a stamp as it is. The undo's own
- * checks guard those. A mirrored batch is such an undo that was only read off the copy, so a trigger that set a cell in
- * the change may set it again.
+ * checks guard those.
  */
-export type Extent = "whole" | "batch" | "undo batch" | "mirrored batch";
+export type Extent = "whole" | "batch" | "undo batch";
 
 export interface Mismatch {
   column: number;
@@ -59,12 +58,17 @@ export class CellRules {
   /** Seeded values that went to another row, counted up for the rehearsal and down for the commit. */
   readonly #reordered = new Map<ColumnLayout, { example: CellDifference; counts: Map<Cell, number> }>();
 
-  constructor(private readonly first: Run, private readonly second: Run, private readonly extent: Extent) {}
+  /** With `isMirror` the first run was only read off a copy, so a trigger that set a cell in the change may set it again. */
+  constructor(
+    private readonly first: Run,
+    private readonly second: Run,
+    private readonly extent: Extent,
+    private readonly isMirror: boolean,
+  ) {}
 
   /** Returns the first cell that differs as no rule allows. If there is none, the two are the same row from now on. */
   compare(layout: Layout, shown: RowChange, actual: RowChange): Mismatch | undefined {
-    const [{ columns }, { extent }] = [layout, this];
-    const isUndo = extent === "undo batch" || extent === "mirrored batch";
+    const { columns } = layout;
     const isSettled = this.#keys.size === 0 && !columns.some(({ repeats }) => repeats);
     if (isSettled && areEqual(shown.before, actual.before) && areEqual(shown.after, actual.after)) return undefined;
     const generated = [...columns.keys()].filter((i) => this.#isGenerated(columns[i]!, shown, i));
@@ -80,9 +84,9 @@ export class CellRules {
       const isWritten = !isContext && is !== undefined;
       const mayMove = isWritten && was !== undefined && !(isKey && layout.keyed !== false);
       if (mayMove && isSetByTrigger(column)) {
-        if (extent === "mirrored batch" || movesAlike([was, is, found!, written!], extent === "batch")) continue;
+        if (this.isMirror || movesAlike([was, is, found!, written!], this.extent === "batch")) continue;
       }
-      if (isUndo && mayMove && (written === is || written === found)) continue;
+      if (this.extent === "undo batch" && mayMove && (written === is || written === found)) continue;
       if (was !== found && !(mayMove && this.#isStamp(was, is, found!, written!))) {
         return { column: i, side: "before" };
       }

@@ -159,7 +159,7 @@ function compareSchema(shown: Manifest, actual: Manifest, rules: CellRules): Dif
  * which differs is returned.
  */
 export async function compare(shown: Recorded, actual: Recorded, extent: Extent = "whole"): Promise<Difference[]> {
-  const rules = new CellRules(shown.manifest.run!, actual.manifest.run!, extent);
+  const rules = new CellRules(shown.manifest.run!, actual.manifest.run!, extent, !!shown.manifest.isMirror);
   const schema = !shown.manifest.isDescribed && compareSchema(shown.manifest, actual.manifest, rules);
   if (schema) return [schema];
   const comparison = new Comparison(rules, extent !== "whole");
