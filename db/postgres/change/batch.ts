@@ -8,7 +8,8 @@ import type { Guard } from "../guard.ts";
 import { parseStatement, quoteName, withUsedValues } from "../sql_text.ts";
 import { textOf } from "../values.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
-import { arrayOf, hasKeyIn, readable, reading } from "./rows.ts";
+import { arrayOf, hasKeyIn } from "./conditions.ts";
+import { readable, reading } from "./rows.ts";
 
 type Parsed = RowStatement & { values: Text[]; key: string[]; types: string[] };
 

@@ -9,7 +9,7 @@ import { type AgentSql, parsePredicate, parseStatement, quoteName, wordsOf } fro
 import { toParameter } from "../values.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
 import { classify } from "./kinds.ts";
-import { locationIn } from "./rows.ts";
+import { locationIn } from "./conditions.ts";
 import type { Side } from "./work.ts";
 
 export interface Compiled {

@@ -10,7 +10,8 @@ import { holdsTooLong } from "../unrehearsed/postponer.ts";
 import { FEW_ROWS, isBig, sizeOfTable } from "../unrehearsed/size.ts";
 import { type Budget, fitsInMemory } from "./budget.ts";
 import type { Counts } from "./counters.ts";
-import { at, checkWhole, type Condition, EVERY_ROW, type Row, type RowReader, rowsOf } from "./rows.ts";
+import { at, type Condition, EVERY_ROW } from "./conditions.ts";
+import { checkWhole, type Row, type RowReader, rowsOf } from "./rows.ts";
 import type { Side } from "./work.ts";
 
 /** What a run of the change did to a table that it leaves unreadable. */

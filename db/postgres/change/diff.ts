@@ -2,15 +2,8 @@
 import { type Cell, keyOf, type RowChange } from "../../change/parts.ts";
 import type { Table } from "../catalog.ts";
 import type { KeptLayout } from "./layout.ts";
-import {
-  FIRST_CHUNK_ROWS,
-  type Location,
-  type Lookup,
-  nextChunkRows,
-  readable,
-  type Row,
-  type RowReader,
-} from "./rows.ts";
+import type { Location, Lookup } from "./conditions.ts";
+import { FIRST_CHUNK_ROWS, nextChunkRows, readable, type Row, type RowReader } from "./rows.ts";
 import type { Versions } from "./search.ts";
 import type { Side } from "./work.ts";
 

@@ -11,7 +11,7 @@ import { toParameter, toStored } from "../values.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
 import { FOREIGN_WRITE } from "./counters.ts";
 import { readable } from "./rows.ts";
-import { locationIn } from "./rows.ts";
+import { locationIn } from "./conditions.ts";
 import type { Notes, Work } from "./work.ts";
 
 const [BATCH_ROWS, BATCH_VALUES] = [500, 60_000];

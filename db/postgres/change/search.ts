@@ -7,7 +7,8 @@ import { setImmediate as letOthersRun } from "node:timers/promises";
 import type { Table } from "../catalog.ts";
 import { quoteName } from "../sql_text.ts";
 import type { Counts } from "./counters.ts";
-import { among, at, bytesOf, type Condition, EVERY_ROW, type Location, readable, type RowReader } from "./rows.ts";
+import { among, at, type Condition, EVERY_ROW, type Location } from "./conditions.ts";
+import { bytesOf, readable, type RowReader } from "./rows.ts";
 import type { Notes, Side } from "./work.ts";
 
 const SIDES: Side[] = ["old", "new"];

@@ -3,7 +3,7 @@ import { sizeOf } from "../../change/manifest.ts";
 import type { Catalog } from "../catalog.ts";
 import type { Need } from "./copying.ts";
 import type { Observation } from "./observe.ts";
-import { EVERY_ROW } from "./rows.ts";
+import { EVERY_ROW } from "./conditions.ts";
 
 export function wasRewritten(oid: number, before: Catalog, after: Catalog): boolean {
   return before.relations.some((part) => part.root === oid && after.get(part.oid)?.storage !== part.storage);

@@ -9,7 +9,7 @@ import type { VisibleSchema } from "../visible_schema.ts";
 import { type Budget, MAX_ROWS } from "./budget.ts";
 import type { Counts } from "./counters.ts";
 import type { Redefinition } from "./definitions.ts";
-import type { Location } from "./rows.ts";
+import type { Location } from "./conditions.ts";
 
 export type Side = "old" | "new";
 

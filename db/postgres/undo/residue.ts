@@ -3,7 +3,8 @@ import { crc32 } from "node:zlib";
 import type { Catalog, Table } from "../catalog.ts";
 import type { Counts } from "../change/counters.ts";
 import type { Observation } from "../change/observe.ts";
-import { at, EVERY_ROW, readable, type Row } from "../change/rows.ts";
+import { at, EVERY_ROW } from "../change/conditions.ts";
+import { readable, type Row } from "../change/rows.ts";
 import { Search, type Versions, versionsOf } from "../change/search.ts";
 import type { Notes } from "../change/work.ts";
 

@@ -2,7 +2,8 @@
 import { conflict, UndoConflict } from "../../change/conflicts.ts";
 import type { Catalog, Column, Relation, Table } from "../catalog.ts";
 import { HELD_TYPES } from "../change/held_types.ts";
-import { at, bytesOf, RowReader, whyNotWhole } from "../change/rows.ts";
+import { at } from "../change/conditions.ts";
+import { bytesOf, RowReader, whyNotWhole } from "../change/rows.ts";
 import type { Connection, Step } from "../connection.ts";
 import { isRefusal } from "../errors.ts";
 import { quoteName, quoteText } from "../sql_text.ts";

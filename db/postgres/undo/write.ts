@@ -7,7 +7,8 @@ import type { Cell } from "../../change/parts.ts";
 import type { Connection } from "../connection.ts";
 import { quoteName } from "../sql_text.ts";
 import type { KeptTable } from "./kept_table.ts";
-import { asJson, locationIn, type Row, rowsOf } from "../change/rows.ts";
+import { asJson, locationIn } from "../change/conditions.ts";
+import { type Row, rowsOf } from "../change/rows.ts";
 import type { Notes } from "../change/work.ts";
 
 export interface Writes {
