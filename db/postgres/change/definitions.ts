@@ -74,14 +74,11 @@ export function renewalsIn({ before, after }: Redefinition): Clause[] {
 
 /** What is dropped and made again is the same object. A table is not: its rows are others. */
 export function redefinitions(before: Definition[], after: Definition[]): Redefinition[] {
-  const [byId, byLabel] = [
-    new Map(after.map((item) => [item.id, item])),
-    new Map(after.map((item) => [labelOf(item), item])),
-  ];
+  const [byId, namesakes] = [new Map(after.map((item) => [item.id, item])), byLabel(after)];
   const known = new Set(before.map(({ id }) => id));
   const unpaired = new Set(after);
   const pairs = before.map((was): Redefinition => {
-    const namesake = was.type === "table" ? undefined : byLabel.get(labelOf(was));
+    const namesake = was.type === "table" ? undefined : namesakes.get(labelOf(was));
     const is = byId.get(was.id) ?? (namesake && !known.has(namesake.id) ? namesake : undefined);
     // What hangs on a table that was replaced went with it.
     const paired = is?.table && !byId.has(`${was.host}`) ? undefined : is;
@@ -130,4 +127,13 @@ export function inOrder(definitions: Definition[]): Clause[] {
   return definitions.toSorted((a, b) => a.host - b.host).flatMap(({ clauses }) => clauses).sort((a, b) =>
     a.rank - b.rank
   );
+}
+
+export const byLabel = (all: Definition[]): Map<string, Definition> =>
+  new Map(all.map((item) => [labelOf(item), item]));
+
+/** The tables and views that bear a name which the change, or one of the `others`, has to do with. */
+export function namedBy(changes: Redefinition[], { relations }: Catalog, others: Definition[] = []): Relation[] {
+  const names = new Set([...changes.flatMap(({ before, after }) => [before, after]), ...others].map((one) => one?.sql));
+  return relations.filter(({ sql }) => names.has(sql));
 }

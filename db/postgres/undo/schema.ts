@@ -4,12 +4,14 @@
  */
 import { conflict, UndoConflict } from "../../change/conflicts.ts";
 import type { Access } from "../../database.ts";
-import { Catalog, type Relation } from "../catalog.ts";
+import { Catalog } from "../catalog.ts";
 import type { Clause } from "../change/clauses.ts";
 import {
+  byLabel,
   type Definition,
   inOrder,
   labelOf,
+  namedBy,
   readDefinitions,
   type Redefinition,
   renewalsIn,
@@ -36,46 +38,10 @@ const withStableLists = (sql: string): string =>
     (all, list, cast) => list ? `${list}::character varying[]${cast}` : all,
   );
 
-const byLabel = (all: Definition[]): Map<string, Definition> => new Map(all.map((item) => [labelOf(item), item]));
 const makesOf = (all: Definition[]): Set<string> => new Set(inOrder(all).map(({ make }) => make));
 const isType = ({ type }: Definition): boolean => type === "type" || type === "domain";
 const newTables = (touched: names.Touched[]): Definition[] =>
   touched.filter(({ before, now }) => !before && now.type === "table").map(({ now }) => now);
-
-/** The tables and views that bear a name which the change, or one of the `others`, has to do with. */
-function namedBy(changes: Redefinition[], { relations }: Catalog, others: Definition[] = []): Relation[] {
-  const names = new Set([...changes.flatMap(({ before, after }) => [before, after]), ...others].map((one) => one?.sql));
-  return relations.filter(({ sql }) => names.has(sql));
-}
-
-export async function checkSchema({ connection, catalog }: VisibleSchema, manifest: KeptManifest): Promise<void> {
-  const { version, engine: { postgres: changes } } = manifest;
-  if (changes.length === 0) return;
-  const now = byLabel(await readDefinitions(connection, catalog, namedBy(changes, catalog), version));
-  const freed = new Set(changes.flatMap(({ after }) => after ? labelOf(after) : []));
-  for (const change of changes) {
-    const { before, after } = change;
-    const found = after && now.get(labelOf(after));
-    if (after && (!found || signatureOf(found) !== signatureOf(after))) {
-      conflict({ kind: "schema_changed", name: after.name });
-    }
-    if (before && now.has(labelOf(before)) && !freed.has(labelOf(before))) {
-      conflict({ kind: "name_taken", name: before.name });
-    }
-    if (
-      before?.type === "sequence" &&
-      before.clauses.some(({ isUnread, storage }) =>
-        isUnread && !after?.clauses.some((clause) => clause.storage === storage)
-      )
-    ) conflict({ kind: "sequence_unread", name: before.name });
-    // A new table goes with its partitions. Any other partition's rows cannot be told from those of its table.
-    const host = found && catalog.get(found.host);
-    const isNew = host && changes.some((other) => !other.before && other.after!.sql === catalog.get(host.root)!.sql);
-    if (!(before && after) && (before ?? after)!.clauses.some(({ rank }) => rank === 0) && !isNew) {
-      conflict({ kind: "partition" });
-    }
-  }
-}
 
 export class SchemaUndo {
   readonly #connection: Connection;

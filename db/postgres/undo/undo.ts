@@ -10,7 +10,8 @@ import { Postponer } from "../unrehearsed/postponer.ts";
 import type { VisibleSchema } from "../visible_schema.ts";
 import { checkTables } from "./facts.ts";
 import { type Overruled, type Restored, restoreRows } from "./rows.ts";
-import { checkSchema, SchemaUndo } from "./schema.ts";
+import { SchemaUndo } from "./schema.ts";
+import { checkSchema } from "./schema_check.ts";
 
 async function asConflict<T>({ hidden }: VisibleSchema, isTrial: boolean, work: () => Promise<T>): Promise<T> {
   try {
