@@ -104,7 +104,8 @@ for (const [step, reach] of Object.entries(STEPS)) {
   }
 }
 
-test("a local approval is not run again after a crash, and its intent is settled by looking", async (world) => {
+/** Kills every process while a delete is on record and not committed. */
+async function crashOnRecord(world) {
   const agent = await world.grant(await world.spawn());
   const asked = await agent.ask("delete_rows", ADA);
   await world.approve(asked);
@@ -116,6 +117,11 @@ test("a local approval is not run again after a crash, and its intent is settled
   for (const { pid } of [agent, ...below]) Deno.kill(pid, "SIGKILL");
   await replying;
   app.exec("ROLLBACK");
+  return { agent, asked };
+}
+
+test("a local approval is not run again after a crash, and its intent is settled by looking", async (world) => {
+  const { agent, asked } = await crashOnRecord(world);
   const restarted = Object.assign(await world.connect(), { token: agent.token });
   assert.match(
     (await restarted.ask("delete_rows", { ...ADA, action_attestation_id: asked.attestation })).text,
@@ -126,18 +132,8 @@ test("a local approval is not run again after a crash, and its intent is settled
 });
 
 test("two recoveries that settle the same commit at once record it once, and neither fails", async (world) => {
-  const agent = await world.grant(await world.spawn());
-  const asked = await agent.ask("delete_rows", ADA);
-  await world.approve(asked);
-  const below = await descendants(agent.pid);
-  using app = world.open();
+  await crashOnRecord(world);
   using state = new DatabaseSync(`${world.stateDir}/state.db`, { timeout: 5000 });
-  app.exec("BEGIN; SELECT * FROM u");
-  const replying = asked.retry().catch(() => {});
-  await until(() => world.records().some(({ event }) => event === "intent"));
-  for (const { pid } of [agent, ...below]) Deno.kill(pid, "SIGKILL");
-  await replying;
-  app.exec("ROLLBACK");
   await until(() => state.prepare("SELECT 1 FROM open_commits WHERE aliveUntil < ?").get(Date.now() - 100));
   const { setup } = (await world.connect()).gate;
   await Promise.all([1, 2].map(() => recover(setup, setup.subject.source)));
