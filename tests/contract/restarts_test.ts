@@ -167,4 +167,24 @@ for (const engine of [Sqlite, Postgres]) {
     assert.equal(stateOf(world, asked).state, "done");
     assert.deepEqual(await world.column("SELECT v FROM n WHERE id = 1"), [1]);
   });
+
+  test(`${engine.engine}: a run that another server took for dead commits nothing, and says so`, {
+    ...{ engine, sql, settings },
+  }, async (world) => {
+    const agent = await world.grant(await world.spawn());
+    const asked = await agent.ask("apply_changes", bump(1));
+    await world.exec("UPDATE effort SET steps = 5000000");
+    await world.spawn();
+    await world.approve(asked);
+    const reply = asked.retry();
+    await reaches(world, asked, "running");
+    // The statement is under way by the time of its first heartbeat.
+    const { aliveUntil } = stateOf(world, asked);
+    await until(() => stateOf(world, asked).aliveUntil > aliveUntil);
+    Deno.kill(agent.pid, "SIGSTOP");
+    await reaches(world, asked, "failed").finally(() => Deno.kill(agent.pid, "SIGCONT"));
+    assert.equal((await reply).code, "cancelled");
+    assert.match(stateOf(world, asked).outcome, /before it committed/);
+    assert.deepEqual(await world.column("SELECT v FROM n WHERE id = 1"), [0]);
+  });
 }

@@ -77,6 +77,20 @@ test("PostgreSQL: an undo stops where triggers write rows that it could not show
   assert.ok(await isBack(world));
 });
 
+test("PostgreSQL: an undo stops where a trigger sets a column that its page did not name", {
+  engine: Postgres,
+  base: `${DOCUMENT} ${stamp(Postgres, "doc", "version", "OLD.version + 1")}
+    CREATE FUNCTION returns_editor() RETURNS trigger LANGUAGE plpgsql AS $$
+      BEGIN IF NEW.editor NOTNULL THEN NEW.owner := 3; END IF; RETURN NEW; END $$;
+    CREATE TRIGGER returns_editor BEFORE UPDATE ON doc FOR EACH ROW EXECUTE FUNCTION returns_editor();`,
+}, async (world) => {
+  const agent = await world.agent();
+  const { undo_id } = await world.confirmed(agent, "apply_changes", DELETE_BOTH);
+  const { stopped } = await world.confirmed(agent, "undo", { undo_id });
+  assert.match(stopped, /after 1 of 2 rows.*could not be rehearsed/);
+  assert.deepEqual(await world.column("SELECT owner FROM doc"), [2]);
+});
+
 /** Deleting a node touches its child, which a later batch deletes, and the last node of all. */
 const touchedNodes = (engine) => ({
   base: `CREATE TABLE node(id integer PRIMARY KEY, up integer REFERENCES node ON DELETE SET NULL,

@@ -68,6 +68,20 @@ postgresTest("the dead rows that a rehearsal leaves do not make a table too big 
   assert.deepEqual(await it.sql("SELECT count(*)::int FROM a WHERE body = 'kept'"), [[11000]]);
 });
 
+postgresTest("a table of few rows is big by what they hold, or by its files if those are huge", async () => {
+  await using it = await openEngine(
+    `CREATE TABLE a (id int, body text) WITH (autovacuum_enabled = off);
+    INSERT INTO a SELECT i, repeat('x', 1900) FROM generate_series(1, 55000) AS i;
+    CREATE UNLOGGED TABLE b (id int, body text) WITH (fillfactor = 10, autovacuum_enabled = off);
+    INSERT INTO b SELECT i, repeat('x', 500) FROM generate_series(1, 62000) AS i;`,
+    { limits: { seconds: 600 } },
+  );
+  assert.deepEqual(await it.sql("SELECT pg_table_size('b') > 5e8"), [[true]]);
+  for (const table of ["a", "b"]) {
+    assert.equal(value(await it.rehearse(`CREATE INDEX ON ${table} (id)`)).effect.unrehearsed, "described", table);
+  }
+});
+
 postgresTest("in a deadlock with the application, the rehearsal gives way and tries again", async () => {
   await using it = await openEngine();
   await using app = await it.connect();

@@ -161,6 +161,8 @@ test("a batch in doubt is not reported as if the whole change were", { base: ite
   assert.equal(code, "outcome_unknown");
   assert.match(text, new RegExp(`stopped after ${done} of 2,000 rows, which stay changed.*list_changes`));
   assert.equal(await countOf(world, "item WHERE note = 'new'"), done);
+  const inDoubt = world.records().find(({ event, outcome }) => event === "call" && outcome === "unknown");
+  assert.equal(inDoubt.effect.tables[0].updated, done + 50);
   const { undo_id } = await until(async () => (await agent.ok("list_changes", {})).changes[0]);
   await world.confirmed(agent, "undo", { undo_id });
   assert.deepEqual(world.dump(), before);
