@@ -138,3 +138,10 @@ contract(
     await askedAgain(world, await world.agent(), args, meanwhile, /post 3 \(id\).*clock.*fixed time/);
   },
 );
+
+contract("a cell that a trigger sets is held to what was shown", { sql: POSTS }, async (world) => {
+  await world.exec(`CREATE TABLE total (id integer PRIMARY KEY, sum integer); INSERT INTO total VALUES (1, 0);
+    ${trigger(world.engine, "adds", "UPDATE OF status ON post", "UPDATE total SET sum = sum + NEW.views + 3")}`);
+  const args = batch("UPDATE post SET status = 'done' WHERE id = 1");
+  await askedAgain(world, await world.agent(), args, "UPDATE post SET views = 5000", /"sum" would get another value/);
+});
